@@ -1,0 +1,3 @@
+from kustos.cli.main import main
+
+main()

@@ -1,0 +1,57 @@
+"""The `kustos` command. Subcommands are imported on use, so that `--help` and `build` start at once."""
+
+import importlib
+import sys
+
+import click
+
+from kustos import __version__
+
+# Each is `command` in the module of the same name.
+COMMANDS = {
+    "demo": "Run the controller on a folder, against a local API server.",
+    "controller": "Run the controller.",
+    "install": "Print or apply the CRD, RBAC and Deployment.",
+    "build": "Build a kustomization, as `kustomize build` does.",
+    "render": "Render a whole Flux repository, with no cluster.",
+    "diff": "Show what a branch or a local folder would change.",
+    "get": "List Kustomizations and their state.",
+    "tree": "Show a Kustomization's objects and their health.",
+    "why": "Explain why a Kustomization is not ready, and what to do.",
+    "graph": "Print the dependency graph.",
+    "ui": "Serve a live, read-only status page on loopback.",
+    "reconcile": "Run a Kustomization now, and wait for the result.",
+    "suspend": "Stop reconciling a Kustomization.",
+    "resume": "Reconcile a suspended Kustomization again.",
+    "approve": "Approve a prune that is held by a prune limit.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"kustos.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="kustos")
+def group() -> None:
+    """Flux's kustomize-controller, and tools to see what it will do and why."""
+
+
+def main() -> None:
+    group(prog_name="kustos")
+
+
+def controller_main() -> None:
+    """The entry point named `kustomize-controller`, which takes the controller's flags directly."""
+    group(["controller", *sys.argv[1:]], prog_name="kustos")
