@@ -1,0 +1,211 @@
+"""Hide secret values in text that other programs wrote, such as an API server's or a parser's errors."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
+
+MASK = "***"
+
+# How much evidence a match needs grows as the value shrinks. Hiding every "1" or "true" would ruin a message,
+# and the holes in known words would spell the value out.
+_ANYWHERE = 6  # from this length a value is hidden wherever it stands
+_AS_WORD = 4  # from this length, where it is not part of a longer word or number; below, only where quoted as a value
+_FRAGMENT = 8  # any two fragments' worth of a long value is hidden, whatever was cut off around it
+_KEYWORDS = frozenset({"true", "false", "null", "none"})
+
+_QUOTES = "\"'`"
+_VALUE_LEAD = re.compile(r"(?:[Vv]alue:? ?|got:? |number |found:? |=)\Z")
+_ELLIPSIS = re.compile(r"[\"'`]([^\"'`\n]+?) ?(?:\.\.\.|…)")
+_GO_ESCAPED = re.compile(r"[^ !#-\[\]-~]")
+_GO_ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
+_GO_JSON_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
+
+Span = tuple[int, int]
+
+
+class Masker:
+    """An immutable set of secret values. Their spellings are worked out on use, so one is cheap to keep."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values = frozenset(value for value in values if value.strip())
+
+    def mask(self, text: str) -> str:
+        """Return `text` with each secret, in any spelling that we know, replaced by `***`."""
+        if not self._values or not text:
+            return text
+        spellings = {spelling for value in self._values for spelling in _spellings(value)}
+        spans = [span for spelling in spellings if spelling in text for span in _occurrences(text, spelling)]
+        spans += _abbreviations(text, spellings)
+        spans += _fragments(text, spellings)
+        return _blank(text, spans)
+
+    def __or__(self, other: "Masker") -> "Masker":
+        if not (self._values and other._values):
+            return self if self._values else other
+        return Masker(self._values | other._values)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Masker) and self._values == other._values
+
+    def __hash__(self) -> int:
+        return hash(self._values)
+
+    def __reduce__(self) -> tuple[type["Masker"], tuple[list[str]]]:
+        return Masker, (sorted(self._values),)
+
+    def __repr__(self) -> str:
+        return f"Masker(<{len(self._values)} values>)"
+
+    @property
+    def size(self) -> int:
+        """The characters held, for caches that are bounded in bytes."""
+        return sum(map(len, self._values))
+
+
+def _spellings(value: str) -> Iterator[str]:
+    raw = _to_bytes(value)
+    yield base64.b64encode(raw).decode()
+    texts = {value, value.strip(), value.replace("\n", "")}  # substitution drops newlines
+    texts.update(line for line in map(str.strip, value.splitlines()) if len(line) >= _AS_WORD)
+    if len(value) >= _ANYWHERE:
+        texts.update((value.lower(), value.upper()))  # ${var,,} and ${var^^}
+        yield from _embedded_base64(raw)
+    if _AS_WORD <= len(raw) <= 256:
+        yield ", ".join(map(hex, raw))  # Go's %#v of bytes
+        yield " ".join(map(str, raw))  # and its %v
+        yield quote(raw, safe="")
+    for text in texts:
+        yield text
+        if not (text.isascii() and text.isalnum()):
+            yield from _quoted(text)
+
+
+def _quoted(text: str) -> Iterator[str]:
+    as_json = json.dumps(text, ensure_ascii=False)[1:-1]
+    for once in {as_json, as_json.translate(_GO_JSON_ESCAPES), _go_quote(text)}:
+        yield once
+        yield _go_quote(once)  # the API server quotes whole JSON bodies
+    yield json.dumps(text)[1:-1]
+    yield repr(text)[1:-1]
+    yield text.replace("'", "''")
+
+
+def _go_quote(text: str) -> str:
+    return _GO_ESCAPED.sub(_go_escape, text)
+
+
+def _go_escape(match: re.Match[str]) -> str:
+    char = match.group()
+    code = ord(char)
+    if char in _GO_ESCAPES:
+        return "\\" + _GO_ESCAPES[char]
+    if char.isprintable():
+        return char
+    if code < 0x80 or 0xDC80 <= code <= 0xDCFF:
+        return f"\\x{code & 0xFF:02x}"
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def _to_bytes(value: str) -> bytes:
+    try:
+        return value.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return value.encode("utf-8", "replace")
+
+
+def _embedded_base64(raw: bytes) -> Iterator[str]:
+    """What the value becomes inside a longer base64 text, at each of the three alignments."""
+    for skip in range(3):
+        whole_groups = (len(raw) - skip) // 3 * 3
+        if whole_groups >= _ANYWHERE:
+            yield base64.b64encode(raw[skip : skip + whole_groups]).decode()
+
+
+def _occurrences(text: str, spelling: str) -> Iterator[Span]:
+    start = text.find(spelling)
+    while start >= 0:
+        end = start + len(spelling)
+        if len(spelling) < _AS_WORD or spelling.lower() in _KEYWORDS:
+            found = _is_quoted_value(text, start, end)
+        else:
+            found = len(spelling) >= _ANYWHERE or _is_word(text, start, end)
+        if found:
+            yield start, end
+        start = text.find(spelling, end if found else start + 1)
+
+
+def _is_word(text: str, start: int, end: int) -> bool:
+    def joined(at: int) -> bool:
+        pair = text[at - 1 : at + 1] if 0 < at < len(text) else ""
+        return pair.isalpha() or pair.isdigit()
+
+    return not joined(start) and not joined(end)
+
+
+def _is_quoted_value(text: str, start: int, end: int) -> bool:
+    before, after = text[max(0, start - 8) : start], text[end : end + 2].removeprefix("\\")
+    if not before and not after:
+        return True
+    if before and before[-1] in _QUOTES and after[:1] == before[-1]:
+        return True
+    return bool(_VALUE_LEAD.search(before)) and not after[:1].isalnum()
+
+
+def _abbreviations(text: str, spellings: set[str]) -> Iterator[Span]:
+    """Quoted openings of a secret, as in go-yaml's "cannot unmarshal !!str `hunter2...`"."""
+    for match in _ELLIPSIS.finditer(text):
+        opening = match.group(1).rstrip("\ufffd")  # the cut may split a character
+        if any(spelling.startswith(opening) for spelling in spellings):
+            yield match.span(1)
+
+
+def _fragments(text: str, spellings: set[str]) -> Iterator[Span]:
+    """Long runs that the text shares with a secret, found in time linear in both."""
+    long = [spelling for spelling in spellings if len(spelling) > 2 * _FRAGMENT]
+    if not long:
+        return
+    places: dict[str, list[int]] = {}
+    for at in range(len(text) - _FRAGMENT + 1):
+        places.setdefault(text[at : at + _FRAGMENT], []).append(at)
+    hidden = bytearray(len(text))
+    for spelling in long:
+        tried = set()
+        for offset in range(0, len(spelling) - _FRAGMENT + 1, _FRAGMENT):
+            found = places.get(spelling[offset : offset + _FRAGMENT])
+            if found is None or (context := spelling[max(0, offset - _FRAGMENT) : offset + 2 * _FRAGMENT]) in tried:
+                continue
+            tried.add(context)  # bounds the work on repetitive values
+            for at in found:
+                if hidden[at] and hidden[at + _FRAGMENT - 1]:
+                    continue
+                start, end = _shared_run(text, at, spelling, offset)
+                if end - start >= 2 * _FRAGMENT and len(text[start:end].strip()) >= _FRAGMENT:
+                    hidden[start:end] = b"\1" * (end - start)
+                    yield start, end
+
+
+def _shared_run(text: str, at: int, spelling: str, offset: int) -> Span:
+    shift = offset - at
+    start, end = at, at + _FRAGMENT
+    while start > 0 and start + shift > 0 and text[start - 1] == spelling[start + shift - 1]:
+        start -= 1
+    while end < len(text) and end + shift < len(spelling) and text[end] == spelling[end + shift]:
+        end += 1
+    return start, end
+
+
+def _blank(text: str, spans: list[Span]) -> str:
+    parts: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start > done or not parts:
+            parts += (text[done:start], MASK)
+        done = max(done, end)
+    return "".join(parts) + text[done:]

@@ -1,0 +1,5 @@
+"""Keys for decryption, and the identities that reach key services and remote clusters."""
+
+from kustos.credentials.settings import CredentialSettings
+
+__all__ = ["CredentialSettings"]
