@@ -1,0 +1,1 @@
+"""Typed resources, names and errors that every tier shares."""

@@ -1,0 +1,66 @@
+"""Failures of a run. Each carries the reason that its Ready condition gets."""
+
+from typing import ClassVar
+
+from kustos.api.names import Reason
+
+
+class ReconcileError(Exception):
+    reason: ClassVar[Reason] = Reason.RECONCILIATION_FAILED
+
+
+class ArtifactError(ReconcileError):
+    reason = Reason.ARTIFACT_FAILED
+
+
+class ArtifactMissing(ArtifactError):
+    """The source has no artifact yet, or its server no longer has the file. Retried soon, with no alert."""
+
+
+class SourceMissing(ArtifactError):
+    """The source object does not exist. Retried with no alert."""
+
+
+class BuildFailed(ReconcileError):
+    reason = Reason.BUILD_FAILED
+
+
+class ApplyFailed(ReconcileError):
+    pass
+
+
+class PruneFailed(ReconcileError):
+    reason = Reason.PRUNE_FAILED
+
+
+class HealthCheckFailed(ReconcileError):
+    reason = Reason.HEALTH_CHECK_FAILED
+
+
+class DependencyNotReady(ReconcileError):
+    reason = Reason.DEPENDENCY_NOT_READY
+
+
+class Stalled(ReconcileError):
+    """No retry can help: only an edit of the Kustomization or of the controller's flags."""
+
+
+class AccessDenied(Stalled):
+    reason = Reason.ACCESS_DENIED
+
+
+class FeatureGateDisabled(Stalled):
+    reason = Reason.FEATURE_GATE_DISABLED
+
+
+class InvalidExpression(Stalled):
+    reason = Reason.INVALID_CEL_EXPRESSION
+
+
+class InvalidAnnotation(Stalled):
+    reason = Reason.INVALID_ANNOTATION
+
+
+def describe(error: BaseException) -> str:
+    """Never empty, although `str(TimeoutError())` is."""
+    return str(error).strip() or type(error).__name__

@@ -1,0 +1,200 @@
+"""The verbs of the Kubernetes API, under one identity."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Self
+
+import msgspec
+
+from kustos.api.meta import Json, Key
+from kustos.kube.config import ClusterConfig, Headers
+from kustos.kube.discovery import Discovery
+from kustos.kube.errors import ApiError, KubeError
+from kustos.kube.resource import Resource
+from kustos.kube.transport import ATTEMPTS, REQUEST_TIMEOUT, Request, Transport
+
+JSON = "application/json"
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+METADATA = f"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+METADATA_LIST = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+
+
+class _ListMeta(msgspec.Struct, rename={"resource_version": "resourceVersion", "next": "continue"}):
+    resource_version: str = ""
+    next: str = ""
+
+
+class Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None
+
+
+class BaseClient:
+    def __init__(self, transport: Transport, discovery: Discovery, identity: Headers = ()) -> None:
+        self.discovery = discovery
+        self._transport = transport
+        self._identity = identity
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, str] | None = None,
+        body: Any = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        timeout: float = REQUEST_TIMEOUT,
+        attempts: int = ATTEMPTS,
+    ) -> bytes:
+        """`body` is bytes, or anything that encodes as JSON."""
+        headers = [*self._identity, ("Accept", accept)]
+        if body is not None:
+            headers.append(("Content-Type", content_type))
+            body = body if isinstance(body, bytes) else msgspec.json.encode(body)
+        return (await self._transport.send(Request(method, path, params, body, headers, timeout, attempts))).body
+
+    async def get(self, resource: Resource, key: Key, *, metadata_only: bool = False) -> Json:
+        return _object(await self.request("GET", _path(resource, key), accept=METADATA if metadata_only else JSON))
+
+    async def find(self, resource: Resource, key: Key, *, metadata_only: bool = False) -> Json | None:
+        """None only where the server says that this very object does not exist."""
+        try:
+            return await self.get(resource, key, metadata_only=metadata_only)
+        except ApiError as error:
+            if error.object_missing:
+                return None
+            raise
+
+    async def pages(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        selector: str = "",
+        field_selector: str = "",
+        metadata_only: bool = False,
+        size: int = 500,
+    ) -> AsyncIterator[Page]:
+        """One consistent snapshot, however many pages it takes."""
+        params = {"limit": str(size), **_selectors(selector, field_selector)}
+        accept = METADATA_LIST if metadata_only else JSON
+        while True:
+            body = await self.request("GET", resource.path(namespace), params=params, accept=accept)
+            try:
+                page = msgspec.json.decode(body, type=Page)
+            except msgspec.DecodeError as error:
+                raise KubeError(f"the answer to a list of {resource.plural} is no list: {error}") from error
+            yield page
+            if not page.metadata.next:
+                return
+            params["continue"] = page.metadata.next
+
+    async def list_all(
+        self, resource: Resource, namespace: str = "", *, selector: str = "", field_selector: str = ""
+    ) -> list[Json]:
+        pages = self.pages(resource, namespace, selector=selector, field_selector=field_selector)
+        return [msgspec.json.decode(item) async for page in pages for item in page.items or ()]
+
+    def watch(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        since: str,
+        seconds: int,
+        silence: float,
+        selector: str = "",
+        field_selector: str = "",
+        metadata_only: bool = False,
+    ) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        params = {
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+            **_selectors(selector, field_selector),
+        }
+        headers = [*self._identity, ("Accept", METADATA if metadata_only else JSON)]
+        return self._transport.stream(Request("GET", resource.path(namespace), params, None, headers, silence))
+
+    async def create(self, resource: Resource, namespace: str, body: Any, *, dry_run: bool = False) -> Json:
+        params = {"dryRun": "All"} if dry_run else None
+        return _object(await self.request("POST", resource.path(namespace), params=params, body=body))
+
+    async def apply(self, resource: Resource, key: Key, body: Any, *, manager: str, dry_run: bool = False) -> Json:
+        """Server-side apply, taking conflicting fields over."""
+        params = {"fieldManager": manager, "force": "true", **({"dryRun": "All"} if dry_run else {})}
+        path = _path(resource, key)
+        return _object(await self.request("PATCH", path, params=params, body=body, content_type=APPLY_PATCH))
+
+    async def patch(self, resource: Resource, key: Key, patch: Any, *, manager: str, subresource: str = "") -> Json:
+        """A list is a JSON Patch; a mapping is a merge patch."""
+        content_type = JSON_PATCH if isinstance(patch, list) else MERGE_PATCH
+        path = _path(resource, key, subresource)
+        params = {"fieldManager": manager}
+        return _object(await self.request("PATCH", path, params=params, body=patch, content_type=content_type))
+
+    async def delete(self, resource: Resource, key: Key, *, uid: str, resource_version: str) -> None:
+        """Deletes only the object as it was read; anything else is a 409."""
+        options = {
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": uid, "resourceVersion": resource_version},
+        }
+        await self.request("DELETE", _path(resource, key), body=options)
+
+
+class Client(BaseClient):
+    """Our own identity: sources, dependencies, keys and status."""
+
+
+class TenantClient(BaseClient):
+    """The identity that a Kustomization's objects are read and written as."""
+
+
+class Cluster:
+    """One API server. Its clients share connections and discovery."""
+
+    def __init__(self, config: ClusterConfig) -> None:
+        self.config = config
+        self._transport = Transport(config)
+        self.discovery = Discovery(self._transport)
+        self.client = Client(self._transport, self.discovery)
+
+    def tenant(self, user: str = "") -> TenantClient:
+        """With no user to impersonate, the tenant has the configured identity."""
+        return TenantClient(self._transport, self.discovery, [("Impersonate-User", user)] if user else ())
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _path(resource: Resource, key: Key, subresource: str = "") -> str:
+    # Without these, the path would address a whole collection.
+    if not key.name:
+        raise KubeError(f"{resource.kind} has no name")
+    if resource.namespaced and not key.namespace:
+        raise KubeError("namespace not specified")
+    return resource.path(key.namespace, key.name, subresource)
+
+
+def _selectors(labels: str, fields: str) -> dict[str, str]:
+    return {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+
+
+def _object(body: bytes) -> Json:
+    try:
+        obj = msgspec.json.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        obj = None
+    if not isinstance(obj, dict) or not isinstance(obj.get("metadata"), dict):
+        raise KubeError("the server's answer is not a Kubernetes object")
+    return obj

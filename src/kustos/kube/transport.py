@@ -1,0 +1,142 @@
+"""HTTP to one API server: connections, credentials, deadlines and retries."""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import AsyncIterator, Mapping
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+import aiohttp
+from prometheus_client import Counter
+from yarl import URL
+
+from kustos import __version__
+from kustos.api.errors import describe
+from kustos.kube.config import ClusterConfig, Headers
+from kustos.kube.errors import ApiError, Unreachable
+
+REQUEST_TIMEOUT = 65.0  # Just past the server's own, whose error says more.
+CONNECT_TIMEOUT = 10.0
+ATTEMPTS = 5
+LONGEST_PAUSE = 10.0
+
+_REQUESTS = Counter("rest_client_requests_total", "Requests to API servers.", ["code", "host", "method"])
+_NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    params: Mapping[str, str] | None = None
+    body: bytes | None = None
+    headers: Headers = ()
+    timeout: float = REQUEST_TIMEOUT
+    attempts: int = ATTEMPTS
+
+
+class Response(NamedTuple):
+    code: int
+    body: bytes
+    etag: str
+
+
+class Transport:
+    def __init__(self, config: ClusterConfig) -> None:
+        self.config = config
+        self._server = str(URL(config.server)).rstrip("/")
+        url = URL(self._server)
+        self.host = f"{url.host}:{url.port}"
+        # Callers bound their own concurrency. A cap here would let a burst starve the lease and the watches.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=config.tls or True, keepalive_timeout=60),
+            headers={"User-Agent": f"kustos/{__version__}"},
+            # Compression costs the server more than it saves inside a cluster.
+            skip_auto_headers=["Accept-Encoding"],
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(self, request: Request) -> Response:
+        """Retries what the server shed, and broken connections where a repeat is harmless."""
+        attempt = 0
+        while True:
+            attempt += 1
+            last = attempt >= request.attempts
+            pause = 0.1 * 2**attempt
+            try:
+                timeout = aiohttp.ClientTimeout(total=request.timeout, sock_connect=CONNECT_TIMEOUT)
+                async with await self._open(request, timeout) as reply:
+                    body = await reply.read()
+            except _NETWORK_ERRORS as error:
+                unsent = isinstance(error, aiohttp.ClientConnectorError)
+                hopeless = isinstance(error, TimeoutError | aiohttp.ClientSSLError)
+                if last or hopeless or (request.method == "POST" and not unsent):
+                    raise self._unreachable(request, error) from error
+            else:
+                if reply.status < 300 or reply.status == 304:
+                    return Response(reply.status, body, reply.headers.get("ETag", ""))
+                refusal = ApiError(reply.status, body)
+                retry_after = reply.headers.get("Retry-After", "")
+                if last or not (refusal.transient or retry_after):
+                    raise refusal
+                if retry_after.isdecimal():
+                    pause = float(retry_after)
+            await asyncio.sleep(min(pause, LONGEST_PAUSE) * random.uniform(1, 1.3))
+
+    @contextlib.asynccontextmanager
+    async def stream(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The lines of a long response. `request.timeout` bounds each silence."""
+        try:
+            timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=request.timeout)
+            async with asyncio.timeout(request.timeout):
+                reply = await self._open(request, timeout)
+            async with reply:
+                if reply.status >= 300:
+                    raise ApiError(reply.status, await reply.read())
+                yield _lines(reply.content)
+        except _NETWORK_ERRORS as error:
+            raise self._unreachable(request, error) from error
+
+    async def _open(self, request: Request, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        headers = await self.config.headers()
+        if any(name == "Impersonate-User" for name, _ in request.headers):
+            # A tenant gains no group from the identity that the kubeconfig impersonates.
+            headers = [pair for pair in headers if not pair[0].lower().startswith("impersonate-")]
+        query = f"?{urlencode(request.params)}" if request.params else ""
+        reply = await self._session.request(
+            request.method,
+            URL(f"{self._server}{request.path}{query}", encoded=True),
+            data=request.body,
+            headers=[*headers, *request.headers],
+            timeout=timeout,
+            allow_redirects=False,
+            proxy=self.config.proxy,
+            server_hostname=self.config.server_name,
+        )
+        _REQUESTS.labels(reply.status, self.host, request.method).inc()
+        if reply.status == 401 and self.config.on_unauthorized:
+            self.config.on_unauthorized()
+        return reply
+
+    def _unreachable(self, request: Request, error: Exception) -> Unreachable:
+        _REQUESTS.labels("<error>", self.host, request.method).inc()
+        # This error's text holds the URL, which for a proxy may hold a password.
+        cause = error.message if isinstance(error, aiohttp.ClientResponseError) else describe(error)
+        if isinstance(error, TimeoutError):
+            cause = "timed out"
+        return Unreachable(f"{request.method} {request.path} on {self.host}: {cause}")
+
+
+async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """aiohttp's own line reader refuses lines as long as an object can be."""
+    pending: list[bytes] = []
+    async for chunk in content.iter_any():
+        *whole, rest = chunk.split(b"\n")
+        for line in whole:
+            yield b"".join([*pending, line]) if pending else line
+            pending = []
+        if rest:
+            pending.append(rest)
