@@ -1,0 +1,205 @@
+"""Documents that remember how their scalars were written.
+
+Kustomize edits text and types it only on the way out, so quoting and spelling change results. A node is a
+dict, a list, or the cheapest scalar that loses nothing: `str` for an unquoted string, `int` and `bool` where
+the spelling is the usual one, a `Styled` string, or a `Scalar`. `None` is never a node: it means "absent".
+"""
+
+import binascii
+import re
+from typing import Any, ClassVar, TypeAlias
+
+import msgspec
+
+from kustos.yamlio.errors import YamlError
+from kustos.yamlio.scalars import Tag, format_float, json_number, needs_quotes, resolve
+
+Node: TypeAlias = Any
+
+
+class Styled(str):
+    """A string that was quoted or written as a block."""
+
+    __slots__ = ()
+    style: ClassVar[str]
+
+
+class SingleQuoted(Styled):
+    __slots__ = ()
+    style = "'"
+
+
+class DoubleQuoted(Styled):
+    __slots__ = ()
+    style = '"'
+
+
+class Literal(Styled):
+    __slots__ = ()
+    style = "|"
+
+
+class Folded(Styled):
+    __slots__ = ()
+    style = ">"
+
+
+STRING_TYPES: dict[str, type[str]] = {"": str, "'": SingleQuoted, '"': DoubleQuoted, "|": Literal, ">": Folded}
+
+
+class Scalar:
+    """Any other scalar. Its tag and text may disagree, which is an error only if it reaches the output."""
+
+    __slots__ = ("style", "tag", "text")
+
+    def __init__(self, text: str, tag: Tag, style: str = "") -> None:
+        self.text = text
+        self.tag = tag
+        self.style = style
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.text!r}, {self.tag.name}, {self.style!r})"
+
+
+class Null(Scalar):
+    __slots__ = ()
+
+
+class Shared(Scalar):
+    """One value that stands in several places, so that a write to one of them changes all."""
+
+    __slots__ = ()
+
+
+NULL = Null("null", Tag.NULL)
+
+
+class BadKey:
+    """A repeated or non-string key: harmless in a patch or a dropped object, refused in the output.
+
+    A look-up by text finds a non-string key, and never a repeat, so the first of two equal keys wins.
+    """
+
+    __slots__ = ("error", "repeated", "text")
+
+    def __init__(self, text: str, error: YamlError, *, repeated: bool) -> None:
+        self.text = text
+        self.error = error
+        self.repeated = repeated
+
+    def __hash__(self) -> int:
+        return id(self) if self.repeated else hash(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (not self.repeated and other == self.text)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def is_repeat(key: object) -> bool:
+    return type(key) is BadKey and key.repeated
+
+
+def scalar(text: str, tag: Tag, style: str = "") -> Node:
+    if tag is Tag.STR:
+        return STRING_TYPES[style](text)
+    if tag is Tag.NULL:
+        return Null(text, tag, style)
+    if not style and tag in (Tag.INT, Tag.BOOL):
+        found, value = resolve(text)
+        if found is tag and text_of(value) == text:
+            return value
+    return Scalar(text, tag, style)
+
+
+def text_of(node: Node) -> str:
+    """A scalar's source text; nothing for a collection or an absent node."""
+    if isinstance(node, str):
+        return node
+    if isinstance(node, Scalar):
+        return node.text
+    if isinstance(node, bool):
+        return "true" if node else "false"
+    return str(node) if isinstance(node, int) else ""
+
+
+def tag_of(node: Node) -> Tag:
+    if isinstance(node, Scalar):
+        return node.tag
+    if isinstance(node, int):
+        return Tag.BOOL if isinstance(node, bool) else Tag.INT
+    return Tag.STR
+
+
+def style_of(node: Node) -> str:
+    return node.style if isinstance(node, (Styled, Scalar)) else ""
+
+
+def copy(node: Node) -> Node:
+    kind = type(node)
+    if kind is dict:
+        return {key: value if type(value) is str else copy(value) for key, value in node.items()}
+    if kind is list:
+        return [item if type(item) is str else copy(item) for item in node]
+    return scalar(node.text, node.tag, node.style) if kind is Shared else node
+
+
+def to_plain(node: Node) -> Any:
+    """Plain JSON values that share nothing with the node."""
+    return msgspec.to_builtins(node, enc_hook=_plain_scalar)
+
+
+def _plain_scalar(node: Node) -> Any:
+    if isinstance(node, Styled):
+        return _refold(node) if node.style == ">" else str(node)
+    if isinstance(node, BadKey):
+        raise node.error
+    text, tag = str(node.text), node.tag
+    if tag is Tag.STR or (tag is Tag.NONE and node.style):
+        return _refold(text) if node.style == ">" else text
+    try:
+        if tag is Tag.BINARY:
+            return binascii.a2b_base64(re.sub("[\r\n]", "", text), strict_mode=True).decode(errors="replace")
+        found, value = resolve(text)
+        if found is tag and node.style:
+            return text
+        if tag not in (found, Tag.NONE) and (tag, found) != (Tag.FLOAT, Tag.INT):
+            raise ValueError(f"a field of type {tag} holds a value of type {found}")
+        return json_number(value) if found is Tag.FLOAT else value
+    except ValueError as error:
+        raise YamlError(str(error)) from None
+
+
+_UNFIT_FOR_BLOCK = re.compile(r" \n| \Z|[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff\ufffe\uffff\U00010000-\U0010ffff]")
+
+
+def _refold(text: str) -> str:
+    """Kustomize prints and rereads each object, and its printer misplaces the blank lines of a `>` block."""
+    if "\n" not in text or _UNFIT_FOR_BLOCK.search(text):
+        return str(text)
+    if text.lstrip("\n")[:1] in " \t":
+        return re.sub(r"(?m)^([^ \t\n].*)\n(\n*)(?=[^ \t\n])", lambda found: found[1] + (found[2] or " "), text)
+    return re.sub(r"(?m)^([^ \t\n].*\n)(?=\n*[ \t]|\n+\Z)", "\\1\n", text)
+
+
+def from_plain(value: Any, *, all_floats: bool = False) -> Node:
+    """The node that Go makes by printing a JSON value as YAML. With `all_floats`, numbers were float64 first."""
+    kind = type(value)
+    if kind is str:
+        if "\n" in value:
+            return DoubleQuoted(value) if _UNFIT_FOR_BLOCK.search(value) else Literal(value)
+        if needs_quotes(value):
+            return DoubleQuoted(value)
+        return SingleQuoted(value) if UNFIT_FOR_PLAIN.search(value) else value
+    if kind is dict:
+        return {key: from_plain(item, all_floats=all_floats) for key, item in value.items()}
+    if kind is list:
+        return [from_plain(item, all_floats=all_floats) for item in value]
+    if kind is float or (kind is int and all_floats and abs(value) >= 1_000_000):
+        text = format_float(float(value))
+        return scalar(text, resolve(text)[0])
+    return NULL if value is None else value
+
+
+UNFIT_FOR_PLAIN = re.compile(r"""\A(?:[ #,\[\]{}&*!|>'"%@`]|[-?](?: |\Z)|---|\.\.\.)|: | \#|[: ]\Z""")
