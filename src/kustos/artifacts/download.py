@@ -1,0 +1,149 @@
+"""Downloading an archive and verifying its digest."""
+
+import asyncio
+import hashlib
+import os
+import re
+import urllib.request
+from collections.abc import Callable
+from typing import IO, Protocol
+
+import aiohttp
+from blake3 import blake3
+from yarl import URL
+
+from kustos.api.errors import ArtifactError, ArtifactMissing, describe
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
+_SILENCE = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=30)
+
+
+class _Hash(Protocol):
+    def update(self, data: bytes, /) -> object: ...
+    def hexdigest(self) -> str: ...
+
+
+_ALGORITHMS: dict[str, Callable[[], _Hash]] = {
+    "sha256": hashlib.sha256,
+    "sha384": hashlib.sha384,
+    "sha512": hashlib.sha512,
+    "blake3": blake3,
+}
+
+
+class _Transient(Exception):
+    pass
+
+
+class Downloader:
+    def __init__(self, *, retries: int, max_bytes: int) -> None:
+        self._retries = retries
+        self._max_bytes = max_bytes
+        self._session: aiohttp.ClientSession | None = None
+        self._proxies = urllib.request.getproxies_environment()
+
+    async def fetch(self, url: str, digest: str, into: IO[bytes], on_retry: Callable[[str], None]) -> None:
+        """`into` ends up holding exactly the bytes that have this digest. Raises ArtifactError."""
+        algorithm, expected = _parse_digest(digest)
+        address = _address(url)
+        shown = address.with_user(None).with_query(None)
+        for attempt in range(self._retries + 1):
+            into.seek(0)
+            into.truncate()
+            try:
+                actual = await self._attempt(address, _ALGORITHMS[algorithm](), into)
+                break
+            except _Transient as error:
+                if attempt == self._retries:
+                    problem = f"giving up after {attempt + 1} attempt(s): {error}"
+                    raise ArtifactError(f"failed to download archive from {shown}: {problem}") from None
+                on_retry(str(error))
+            except ArtifactError as error:
+                raise type(error)(f"failed to download archive from {shown}: {error}") from None
+            await asyncio.sleep(min(FIRST_PAUSE * 2 ** min(attempt, 10), LONGEST_PAUSE))
+        if actual != expected:
+            raise ArtifactError(
+                f"failed to verify archive: computed digest '{algorithm}:{actual}' doesn't match provided '{digest}'"
+            )
+        into.seek(0)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _attempt(self, url: URL, digest: _Hash, into: IO[bytes]) -> str:
+        try:
+            async with self._connect().get(url, proxy=self._proxy(url)) as response:
+                _check_status(response)
+                size = 0
+                async for chunk in response.content.iter_any():
+                    size += len(chunk)
+                    if max(size, response.content_length or 0) > self._max_bytes:
+                        raise ArtifactError(f"it is over the limit of {self._max_bytes} bytes")
+                    digest.update(chunk)
+                    into.write(chunk)
+        except (aiohttp.ClientConnectorCertificateError, aiohttp.TooManyRedirects, ValueError) as error:
+            raise ArtifactError(_cause(error)) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _Transient(_cause(error)) from None
+        return digest.hexdigest()
+
+    def _connect(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                # No limit on connections, which a slow server could otherwise use up for everyone.
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=_SILENCE,
+                auto_decompress=False,
+                headers={"Accept-Encoding": "identity"},
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+    def _proxy(self, url: URL) -> str | None:
+        proxy, host = self._proxies.get(url.scheme), url.host or ""
+        if not proxy or host in ("localhost", "::1") or host.startswith("127."):
+            return None
+        if urllib.request.proxy_bypass(f"{host}:{url.port}") or urllib.request.proxy_bypass(host.rstrip(".")):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _cause(error: Exception) -> str:
+    """Without the URL that some of aiohttp's errors quote, whose query may be a signature."""
+    return re.sub(r",? ?url=\S+", "", describe(error))
+
+
+def _check_status(response: aiohttp.ClientResponse) -> None:
+    status = f"status: {response.status} {response.reason}"
+    if response.status == 404:
+        raise ArtifactMissing("file not found")
+    if response.status == 429 or (response.status >= 500 and response.status != 501):
+        raise _Transient(status)
+    if response.status != 200:
+        raise ArtifactError(status)
+
+
+def _parse_digest(digest: str) -> tuple[str, str]:
+    algorithm, _, value = digest.rpartition(":")
+    algorithm = algorithm or "sha256"
+    if not digest:
+        raise ArtifactError("failed to verify archive: empty digest")
+    if algorithm not in _ALGORITHMS:
+        known = ", ".join(_ALGORITHMS)
+        raise ArtifactError(f"failed to verify archive: the algorithm of digest '{digest}' is not one of {known}")
+    length = len(_ALGORITHMS[algorithm]().hexdigest())
+    if not re.fullmatch(f"[0-9a-f]{{{length}}}", value):
+        raise ArtifactError(f"failed to verify archive: digest '{digest}' is not {length} lower-case hex digits")
+    return algorithm, value
+
+
+def _address(url: str) -> URL:
+    host = os.environ.get("SOURCE_WATCHER_LOCALHOST" if "//source-watcher" in url else "SOURCE_CONTROLLER_LOCALHOST")
+    try:
+        address = URL(re.sub(r"(?<=//)[^/]*", lambda _: host, url, count=1) if host else url)
+        if address.scheme in ("http", "https") and address.host:
+            return address
+    except ValueError:
+        pass
+    raise ArtifactError(f"failed to download archive: {url.partition('?')[0]!r} is not an http or https URL")
