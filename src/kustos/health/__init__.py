@@ -1,0 +1,7 @@
+"""Decides from a live object whether it is healthy. Pure: the caller does the reading and the waiting."""
+
+from kustos.health.expression import EvaluationError, Expression
+from kustos.health.rules import HealthRules
+from kustos.health.verdict import State, Verdict
+
+__all__ = ["EvaluationError", "Expression", "HealthRules", "State", "Verdict"]

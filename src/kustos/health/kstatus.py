@@ -1,0 +1,108 @@
+"""The kstatus convention: what every kind shares, then the rule for the object's own kind."""
+
+from collections.abc import Callable
+
+from kustos.health import workloads
+from kustos.health.verdict import State, Verdict, current, failed, in_progress
+from kustos.health.view import UnreadableStatus, View
+
+# Kinds with no status at all, or one that is never read: they are Current unless they are being deleted.
+_STATUSLESS = {
+    "": {"ConfigMap", "Secret", "ServiceAccount", "Endpoints", "LimitRange", "PodTemplate", "ResourceQuota"},
+    "admissionregistration.k8s.io": {
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+        "ValidatingAdmissionPolicyBinding",
+        "MutatingAdmissionPolicyBinding",
+    },
+    "batch": {"CronJob"},
+    "coordination.k8s.io": {"Lease"},
+    "discovery.k8s.io": {"EndpointSlice"},
+    "networking.k8s.io": {"Ingress", "IngressClass", "NetworkPolicy"},
+    "node.k8s.io": {"RuntimeClass"},
+    "rbac.authorization.k8s.io": {"Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"},
+    "scheduling.k8s.io": {"PriorityClass"},
+    "storage.k8s.io": {"StorageClass", "CSIDriver", "VolumeAttributesClass"},
+}
+
+
+def metadata_decides(group: str, kind: str) -> bool:
+    return kind in _STATUSLESS.get(group, ())
+
+
+def assess(view: View) -> Verdict:
+    key = (view.group, view.kind)
+    try:
+        if key == ("batch", "Job"):  # Flux skips the shared rules here: a finished Job counts even while deleted.
+            return workloads.job(view)
+        return _shared_rules(view) or _BY_KIND.get(key, _ready_condition)(view)
+    except UnreadableStatus as error:
+        return Verdict(State.UNKNOWN, str(error))
+
+
+def _shared_rules(view: View) -> Verdict | None:
+    if view.text("metadata.deletionTimestamp"):
+        return Verdict(State.TERMINATING, "being deleted")
+    status = view.get("status")
+    has_generation = view.get("metadata.generation") is not None
+    if has_generation and isinstance(status, dict) and type(status.get("observedGeneration", 0)) is not int:
+        raise UnreadableStatus("status.observedGeneration is not an integer")
+    if lag := view.generation_lag():
+        return in_progress(lag)
+    for condition in view.conditions():
+        if condition.status == "True" and condition.type in ("Reconciling", "Stalled"):
+            return Verdict(State.FAILED if condition.type == "Stalled" else State.IN_PROGRESS, str(condition))
+    return None
+
+
+def _ready_condition(view: View) -> Verdict:
+    for condition in view.conditions():
+        if condition.type == "Ready" and condition.status in ("True", "False", "Unknown"):
+            return Verdict(State.CURRENT if condition.status == "True" else State.IN_PROGRESS, str(condition))
+    return _exists(view)
+
+
+def _exists(_: View) -> Verdict:
+    return current("exists")
+
+
+def _service(view: View) -> Verdict:
+    if view.text("spec.type") == "LoadBalancer" and not view.text("spec.clusterIP"):
+        return in_progress("spec.clusterIP is not set yet")
+    return _exists(view)
+
+
+def _claim(view: View) -> Verdict:
+    phase = view.text("status.phase")
+    return current("bound") if phase == "Bound" else in_progress(f"not bound (phase {phase or 'unset'})")
+
+
+def _definition(view: View) -> Verdict:
+    for condition in view.conditions():
+        match condition.type, condition.status:
+            case "Established", "True":
+                return current("established")
+            case "Established", "False" if condition.reason != "Installing":
+                return failed(str(condition))
+            case "NamesAccepted", "False":
+                return failed(str(condition))
+    return in_progress("not established yet")
+
+
+_BY_KIND: dict[tuple[str, str], Callable[[View], Verdict]] = {
+    ("", "ConfigMap"): _exists,
+    ("", "PersistentVolumeClaim"): _claim,
+    ("", "Pod"): workloads.pod,
+    ("", "Secret"): _exists,
+    ("", "Service"): _service,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+    ("apps", "DaemonSet"): workloads.daemon_set,
+    ("apps", "Deployment"): workloads.deployment,
+    ("apps", "ReplicaSet"): workloads.replica_set,
+    ("apps", "StatefulSet"): workloads.stateful_set,
+    ("batch", "CronJob"): _exists,
+    ("extensions", "DaemonSet"): workloads.daemon_set,
+    ("extensions", "Deployment"): workloads.deployment,
+    ("extensions", "ReplicaSet"): workloads.replica_set,
+    ("policy", "PodDisruptionBudget"): _exists,
+}

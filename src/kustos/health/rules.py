@@ -1,0 +1,92 @@
+"""Chooses between a Kustomization's own health expressions and kstatus."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from kustos.api.errors import InvalidExpression
+from kustos.api.kustomization import CustomHealthCheck
+from kustos.health import kstatus, workloads
+from kustos.health.expression import EvaluationError, Expression
+from kustos.health.verdict import State, Verdict, failed, in_progress
+from kustos.health.view import View
+
+# A Deployment is absent on purpose: only its own progress deadline fails it.
+_FAILED_BY_PODS = {("apps", "StatefulSet"), ("apps", "ReplicaSet")}
+_MAX_PODS_NAMED = 3
+
+
+class HealthRules:
+    """The health rules of one Kustomization. Raises InvalidExpression for a bad `healthCheckExprs`."""
+
+    def __init__(self, exprs: Sequence[CustomHealthCheck] = ()) -> None:
+        self._custom: dict[tuple[str, str], _CustomRule] = {}
+        for index, check in enumerate(exprs):
+            group, kind = check.api_version.rpartition("/")[0], check.kind or ""
+            where = f"healthCheckExprs[{index}]"
+            if (group, kind) in self._custom:
+                raise InvalidExpression(f"{where}: duplicate custom health check for {kind or '*'}.{group or 'core'}")
+            self._custom[group, kind] = _CustomRule(check, where)
+
+    def needs_body(self, group: str, kind: str) -> bool:
+        """False where `assess` reads nothing but the object's metadata."""
+        return self._rule(group, kind) is not None or not kstatus.metadata_decides(group, kind)
+
+    def assess(self, obj: dict[str, Any]) -> Verdict:
+        view = View(obj)
+        if rule := self._rule(view.group, view.kind):
+            return rule.assess(view)
+        verdict = kstatus.assess(view)
+        if verdict.state is State.IN_PROGRESS and (view.group, view.kind) in _FAILED_BY_PODS:
+            return replace(verdict, pod_selector=workloads.pod_selector(view) or None)
+        return verdict
+
+    @staticmethod
+    def with_pods(verdict: Verdict, pods: Iterable[dict[str, Any]]) -> Verdict:
+        """Fails a verdict that has a `pod_selector` if one of the selected Pods is crash-looping."""
+        failures = []
+        for pod in pods:
+            view = View({**pod, "apiVersion": "v1", "kind": "Pod"})  # The items of a list don't say what they are.
+            own = kstatus.assess(view)
+            # An unschedulable Pod may only be waiting for the autoscaler.
+            if own.state is State.FAILED and not view.condition("PodScheduled", "False"):
+                failures.append(f"Pod {view.text('metadata.name')}: {own.message}")
+        if not failures:
+            return verdict
+        more = [f"and {len(failures) - _MAX_PODS_NAMED} more"] if len(failures) > _MAX_PODS_NAMED else []
+        return replace(failed("; ".join(failures[:_MAX_PODS_NAMED] + more)), pod_selector=verdict.pod_selector)
+
+    def _rule(self, group: str, kind: str) -> "_CustomRule | None":
+        return self._custom.get((group, kind)) or self._custom.get((group, ""))
+
+
+class _CustomRule:
+    """One entry of `healthCheckExprs`: the first of its expressions to be true gives the state."""
+
+    def __init__(self, check: CustomHealthCheck, where: str) -> None:
+        if not check.current:
+            raise InvalidExpression(f"{where}: the expression 'current' is not specified")
+        self._steps: list[tuple[str, State, Expression]] = []
+        for name, state, source in (
+            ("inProgress", State.IN_PROGRESS, check.in_progress),
+            ("failed", State.FAILED, check.failed),
+            ("current", State.CURRENT, check.current),
+        ):
+            try:
+                if source:
+                    self._steps.append((name, state, Expression(source)))
+            except InvalidExpression as error:
+                raise InvalidExpression(f"{where}.{name}: {error}") from None
+
+    def assess(self, view: View) -> Verdict:
+        if lag := view.generation_lag():
+            return in_progress(lag)
+        for name, state, expression in self._steps:
+            try:
+                if expression.evaluate(view.obj):
+                    return Verdict(state, f"the '{name}' expression is true")
+            except EvaluationError as error:
+                if (view.group, view.kind) == ("", "Secret"):  # The cause can quote a value.
+                    return Verdict(State.UNKNOWN, f"failed to evaluate the CEL expression '{expression.source}'")
+                return Verdict(State.UNKNOWN, str(error))
+        return in_progress("the 'current' expression is false")
