@@ -1,0 +1,122 @@
+"""age (https://c2sp.org/age). pyrage does the work, except for post-quantum identities, which it lacks."""
+
+import base64
+import hashlib
+import hmac
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import pyrage
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives import hashes, hpke
+from cryptography.hazmat.primitives.asymmetric import mlkem, x25519
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from kustos.sops.errors import SopsError
+
+_HYBRID_PREFIX = "AGE-SECRET-KEY-PQ-"
+_HYBRID_STANZA = re.compile(rb"^-> mlkem768x25519 (\S+)\n(\S+)$", re.MULTILINE)
+_ARMOR = re.compile(r"\s*-----BEGIN AGE ENCRYPTED FILE-----([\w\s+/=]*)-----END AGE ENCRYPTED FILE-----\s*")
+_BECH32 = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
+_BECH32_GENERATOR = (0x3B6A57B2, 0x26508E6D, 0x1EA119FA, 0x3D4233DD, 0x2A1462B3)
+
+
+class AgeKeys:
+    def __init__(self, files: Iterable[str]) -> None:
+        self._classic: list[Any] = []
+        self._hybrid: list[hpke.MLKEM768X25519PrivateKey] = []
+        for text in files:
+            self._add_file(text)
+
+    def unwrap(self, armored: str) -> bytes:
+        if not (self._classic or self._hybrid):
+            raise SopsError("no age identity is configured")
+        try:
+            match = _ARMOR.fullmatch(armored)
+            message = base64.b64decode(match.group(1) if match else "")
+            if not message.startswith(b"age-encryption.org/v1\n"):
+                raise ValueError
+            key = self._open_hybrid(message) or self._open_classic(message)
+        except (ValueError, InvalidTag, OSError):
+            raise SopsError("the encrypted data key is damaged") from None
+        if key is None:
+            raise SopsError("no identity matched any of the recipients")
+        return key
+
+    def _add_file(self, text: str) -> None:
+        if text.lstrip().startswith("-----BEGIN"):
+            try:
+                self._classic.append(pyrage.ssh.Identity.from_buffer(text.encode()))
+            except (pyrage.IdentityError, ValueError):
+                raise SopsError("not an Ed25519 or RSA SSH key without a passphrase") from None
+            return
+        for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+            if line.startswith("AGE-PLUGIN-"):
+                raise SopsError(f"line {number}: age plugins are not supported")
+            try:
+                if line.startswith(_HYBRID_PREFIX):
+                    self._hybrid.append(_hybrid_identity(line))
+                elif line and not line.startswith("#"):
+                    self._classic.append(pyrage.x25519.Identity.from_str(line))
+            except (pyrage.IdentityError, ValueError):
+                raise SopsError(f"line {number}: not an age identity") from None
+
+    def _open_classic(self, message: bytes) -> bytes | None:
+        if not self._classic:
+            return None
+        try:
+            return bytes(pyrage.decrypt(message, self._classic))
+        except pyrage.DecryptError as error:
+            if "no matching keys" in str(error).lower():
+                return None
+            raise ValueError from None
+
+    def _open_hybrid(self, message: bytes) -> bytes | None:
+        header, mark, rest = message.partition(b"\n---")
+        suite = hpke.Suite(hpke.KEM.MLKEM768_X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
+        for share, body in _HYBRID_STANZA.findall(header):
+            for identity in self._hybrid:
+                try:
+                    file_key = suite.decrypt(
+                        _unpadded(share) + _unpadded(body), identity, info=b"age-encryption.org/mlkem768x25519"
+                    )
+                except InvalidTag:
+                    continue
+                return _open_payload(file_key, header + mark, rest)
+        return None
+
+
+def _open_payload(file_key: bytes, header: bytes, rest: bytes) -> bytes:
+    """A data key is far shorter than one chunk, so the first chunk is the last."""
+    mac, _, payload = rest.partition(b"\n")
+    header_key = HKDF(hashes.SHA256(), 32, None, b"header").derive(file_key)
+    if not hmac.compare_digest(hmac.digest(header_key, header, "sha256"), _unpadded(mac.strip())):
+        raise InvalidTag
+    payload_key = HKDF(hashes.SHA256(), 32, payload[:16], b"payload").derive(file_key)
+    return ChaCha20Poly1305(payload_key).decrypt(bytes(11) + b"\x01", payload[16:], None)
+
+
+def _unpadded(text: bytes) -> bytes:
+    return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
+
+
+def _hybrid_identity(line: str) -> hpke.MLKEM768X25519PrivateKey:
+    seeds = hashlib.shake_256(_bech32_seed(line)).digest(96)
+    return hpke.MLKEM768X25519PrivateKey(
+        mlkem.MLKEM768PrivateKey.from_seed_bytes(seeds[:64]), x25519.X25519PrivateKey.from_private_bytes(seeds[64:])
+    )
+
+
+def _bech32_seed(line: str) -> bytes:
+    prefix, _, data = line.lower().rpartition("1")
+    words = [_BECH32.index(char) for char in data]
+    checksum = 1
+    for word in [*(ord(char) >> 5 for char in prefix), 0, *(ord(char) & 31 for char in prefix), *words]:
+        top, checksum = checksum >> 25, (checksum & 0x1FFFFFF) << 5 ^ word
+        for bit, generator in enumerate(_BECH32_GENERATOR):
+            checksum ^= generator * (top >> bit & 1)
+    if checksum != 1 or len(words) != 58:
+        raise ValueError
+    return (int("".join(f"{word:05b}" for word in words[:-6]), 2) >> 4).to_bytes(32)
