@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 
+from kustos.api.names import SOURCE_GROUP
 from kustos.sandbox.admin import Admin, Object
 from kustos.sandbox.errors import SandboxError
 
-SOURCE_GROUP = "source.toolkit.fluxcd.io"
 SOURCE_PLURALS = {
     "GitRepository": "gitrepositories",
     "OCIRepository": "ocirepositories",

@@ -5,14 +5,13 @@ import gzip
 import hashlib
 import io
 import tarfile
-import threading
 from collections.abc import Mapping
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Self
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
+from kustos.api.names import SOURCE_GROUP
 from kustos.sandbox.admin import Admin, Object
-from kustos.sandbox.crds import SOURCE_GROUP
+from kustos.sandbox.server import LoopbackServer
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:
@@ -30,36 +29,12 @@ def digest_of(archive: bytes) -> str:
     return f"sha256:{hashlib.sha256(archive).hexdigest()}"
 
 
-class ArtifactServer:
-    """Serves `archives`, by URL path, while it is entered."""
+class ArtifactServer(LoopbackServer):
+    """Serves `archives`, by URL path."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.archives: dict[str, bytes] = {}
-        respond = self.respond
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self) -> None:
-                try:
-                    respond(self)
-                except ConnectionError:
-                    self.close_connection = True
-
-            def log_message(self, format: str, *args: object) -> None:
-                """Requests are not logged."""
-
-        class Server(ThreadingHTTPServer):
-            request_queue_size = 128
-
-        self._server = Server(("127.0.0.1", 0), Handler)
-        self.address = f"127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
 
     def add(self, path: str, archive: bytes) -> str:
         """Returns the archive's URL."""

@@ -1,0 +1,52 @@
+# Each target does its own set-up, given Python 3.11 or later. CONTRIBUTING.md has the details.
+PYTHON ?= python3
+VENV ?= .venv
+# Cluster tests mostly wait, so there is one worker more than cores. Each has a control plane of its own.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(8, os.cpu_count() + 1))')
+
+BIN := $(abspath $(VENV))/bin
+INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo test lint format programs constraints clean
+
+# With no terminal, nobody could press Ctrl-C, so it ends by itself.
+demo: $(VENV)/.installed
+	@"$(BIN)/kustos" demo $(ARGS) $$(test -t 0 || echo --once)
+
+test: programs
+	PATH="$(BIN):$(CURDIR)/.tools/bin:$$PATH" "$(BIN)/python" -m pytest --numprocesses=$(WORKERS) --dist=worksteal $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+format: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check --fix-only .
+	"$(BIN)/ruff" format .
+
+programs: $(VENV)/.installed-dev
+	"$(BIN)/python" -m tests.support.programs .tools/bin
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear .tools/resolve
+	.tools/resolve/bin/python -m pip install --quiet --editable '.[dev]'
+	{ echo '# Written by `make constraints`.'; .tools/resolve/bin/python -m pip freeze --exclude-editable; } > constraints.txt
+	rm -rf .tools/resolve
+
+clean:
+	rm -rf $(VENV) .tools dist .hypothesis .*_cache
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("kustos needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(INSTALL) '.[dev]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sale
+  namespace: shop
+data:
+  banner: Everything must go

@@ -1,0 +1,128 @@
+"""`kustos demo`, as a user runs it. Each run has a control plane of its own."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.manifests import config_map
+from tests.support.processes import processes_in
+from tests.support.source import file_bytes
+from tests.support.waiting import eventually
+
+
+class Demo:
+    def __init__(self, home):
+        self.home = home
+        self.folder = home / "repository"
+        self.temp = home / "tmp"
+        self.folder.mkdir()
+        self.temp.mkdir()
+        self.process = None
+
+    def write(self, name, content):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(file_bytes(content))
+
+    def start(self, *arguments, **env):
+        with (self.home / "output").open("w") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "kustos", "demo", *arguments],
+                cwd=self.home,
+                env=os.environ | {"TMPDIR": str(self.temp)} | env,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def run(self, *arguments, **env):
+        self.start(*arguments, **env)
+        return self.process.wait(180)
+
+    @property
+    def output(self):
+        return (self.home / "output").read_text()
+
+    def wait_for(self, text, times=1):
+        eventually(lambda: self.output.count(text) >= times or self.process.poll() is not None, 180, repr(text))
+        assert self.output.count(text) >= times
+
+    @property
+    def leftovers(self):
+        return processes_in(self.home) + list(self.temp.iterdir())
+
+
+@pytest.fixture
+def demo(tmp_path):
+    demo = Demo(tmp_path)
+    yield demo
+    demo.process.kill()
+    demo.process.wait()
+    print(demo.output)
+    assert "Traceback" not in demo.output
+    eventually(lambda: not demo.leftovers, what="the demo's processes and files to go")
+
+
+def test_the_example_shows_a_drift_undone_and_an_object_pruned(demo):
+    assert demo.run("--once") == 0
+    story = [
+        "No Pods run here",
+        "Namespace/shop created",
+        "Deployment/shop/web created",
+        "Ready",
+        "replicas: 2 -> 9",
+        "Deployment/shop/web configured",
+        "replicas: back to 2",
+        "ConfigMap/shop/sale deleted",
+        "Ready",
+    ]
+    assert re.search(".*".join(map(re.escape, story)), demo.output, re.DOTALL)
+
+
+def test_once_exits_with_1_and_the_cause_on_failure(demo):
+    demo.write("apps/a.yaml", config_map("Not_A_Name", namespace="default"))
+    assert demo.run("repository", "--once") == 1
+    assert re.search("ReconciliationFailed: .*Not_A_Name", demo.output)
+
+
+def test_it_follows_edits_until_ctrl_c(demo):
+    demo.write("apps/a.yaml", config_map("a"))
+    demo.write("elsewhere.yaml", config_map("elsewhere"))
+    demo.start("repository", "--path=apps", "--target-namespace=team")
+    demo.wait_for("Following edits")
+    kubeconfig = re.search(r"kubeconfig: +(\S+)", demo.output)[1]
+    kubectl = ["kubectl", f"--kubeconfig={kubeconfig}", f"--cache-dir={demo.home / 'kubectl'}"]
+    assert subprocess.check_output([*kubectl, "get", "configmaps", "-n=team", "-o=name"]).split() == [b"configmap/a"]
+
+    demo.write("apps/a.yaml", config_map("a", {"key": "edited"}))
+    demo.wait_for("ConfigMap/team/a configured")
+    demo.write("apps/b.yaml", "kind: [")
+    demo.wait_for("BuildFailed")
+    demo.write("apps/b.yaml", config_map("b"))
+    demo.wait_for("ConfigMap/team/b created")
+    (demo.folder / "apps/a.yaml").unlink()
+    demo.wait_for("ConfigMap/team/a deleted")
+
+    os.killpg(demo.process.pid, signal.SIGINT)
+    assert demo.process.wait(60) == 0
+    assert not Path(kubeconfig).exists()
+
+
+def test_nothing_outlives_a_sigkill(demo):
+    demo.write("a.yaml", config_map("a", namespace="default"))
+    demo.start("repository")
+    demo.wait_for("Following edits")
+    assert {"etcd", "kube-apiserver"} <= set(processes_in(demo.home))
+
+    demo.process.kill()
+    eventually(lambda: not demo.leftovers)
+
+
+def test_a_failed_install_is_one_clear_error(demo):
+    (cache := demo.home / "a-file").touch()
+    assert demo.run("--once", PATH=str(demo.folder), XDG_CACHE_HOME=str(cache)) == 1
+    assert re.search(r"Error: cannot install etcd .* from conda-forge into .*a-file.* on PATH\n$", demo.output)
