@@ -61,7 +61,9 @@ DURATION = Value("duration", _parse_duration)
 def parse_flags(flags: Iterable[Flag], arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     """Every flag's value by its name, and the arguments that are not flags. Of two values the last wins."""
     known = {flag.name: flag for flag in flags}
-    values = {name: [] if flag.repeatable else flag.value.parse(flag.default) for name, flag in known.items()}
+    values: dict[str, Any] = {
+        name: [] if flag.repeatable else flag.value.parse(flag.default) for name, flag in known.items()
+    }
     others: list[str] = []
     remaining = iter(arguments)
     for argument in remaining:
