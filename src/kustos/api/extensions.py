@@ -2,9 +2,8 @@
 
 import difflib
 import enum
-import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,11 +43,6 @@ class PruneLimit:
 
     def __str__(self) -> str:
         return f"{self.amount}{'%' if self.percent else ''}"
-
-
-def approval_token(uid: str, refs: Iterable[ObjectRef]) -> str:
-    """Names one exact set of deletions by one Kustomization."""
-    return hashlib.sha256("\n".join([uid, *sorted(ref.id for ref in refs)]).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

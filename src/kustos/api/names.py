@@ -26,6 +26,7 @@ RECONCILING = "Reconciling"
 STALLED = "Stalled"
 HEALTHY = "Healthy"
 PLANNED = "Planned"
+DRIFTED = "Drifted"
 
 
 class Reason(StrEnum):

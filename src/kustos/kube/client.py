@@ -32,7 +32,10 @@ class Page(msgspec.Struct):
 
 
 class BaseClient:
-    def __init__(self, transport: Transport, discovery: Discovery, identity: Headers = ()) -> None:
+    def __init__(
+        self, transport: Transport, discovery: Discovery, identity: Headers = (), timeout: float = REQUEST_TIMEOUT
+    ) -> None:
+        self._timeout = timeout
         self.discovery = discovery
         self._transport = transport
         self._identity = identity
@@ -46,7 +49,7 @@ class BaseClient:
         body: Any = None,
         content_type: str = JSON,
         accept: str = JSON,
-        timeout: float = REQUEST_TIMEOUT,
+        timeout: float | None = None,
         attempts: int = ATTEMPTS,
     ) -> bytes:
         """`body` is bytes, or anything that encodes as JSON."""
@@ -54,7 +57,8 @@ class BaseClient:
         if body is not None:
             headers.append(("Content-Type", content_type))
             body = body if isinstance(body, bytes) else msgspec.json.encode(body)
-        return (await self._transport.send(Request(method, path, params, body, headers, timeout, attempts))).body
+        request = Request(method, path, params, body, headers, timeout or self._timeout, attempts)
+        return (await self._transport.send(request)).body
 
     async def get(self, resource: Resource, key: Key, *, metadata_only: bool = False) -> Json:
         return _object(await self.request("GET", _path(resource, key), accept=METADATA if metadata_only else JSON))
@@ -157,15 +161,16 @@ class TenantClient(BaseClient):
 class Cluster:
     """One API server. Its clients share connections and discovery."""
 
-    def __init__(self, config: ClusterConfig) -> None:
+    def __init__(self, config: ClusterConfig, transport: Transport | None = None) -> None:
         self.config = config
-        self._transport = Transport(config)
+        self._transport = transport or Transport(config)
         self.discovery = Discovery(self._transport)
         self.client = Client(self._transport, self.discovery)
 
-    def tenant(self, user: str = "") -> TenantClient:
+    def tenant(self, user: str = "", timeout: float = REQUEST_TIMEOUT) -> TenantClient:
         """With no user to impersonate, the tenant has the configured identity."""
-        return TenantClient(self._transport, self.discovery, [("Impersonate-User", user)] if user else ())
+        identity = [("Impersonate-User", user)] if user else []
+        return TenantClient(self._transport, self.discovery, identity, min(timeout, REQUEST_TIMEOUT))
 
     async def close(self) -> None:
         await self._transport.close()

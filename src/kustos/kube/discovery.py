@@ -12,6 +12,7 @@ from kustos.kube.resource import Resource
 from kustos.kube.transport import Request, Transport
 
 SHORTEST_GAP = 0.25
+TIMEOUT = 20.0
 
 _ACCEPT = ",".join(
     [
@@ -52,12 +53,6 @@ class Discovery:
                 return resource
         return None
 
-    def defined_by(self, crd_name: str) -> tuple[str, str] | None:
-        """The group and kind that a CRD's name stands for."""
-        plural, _, group = crd_name.partition(".")
-        kinds = self._listings["/apis"].kinds
-        return next((key for key, served in kinds.items() if key[0] == group and served[0].plural == plural), None)
-
     async def find(self, group: str, kind: str, version: str = "") -> Resource:
         """Raises NoSuchKind only where the kind is surely not served."""
         if resource := self.known(group, kind, version):
@@ -92,7 +87,7 @@ class Discovery:
     async def _read(self, path: str) -> _Listing:
         previous = self._listings[path]
         headers = [("Accept", _ACCEPT), *([("If-None-Match", previous.etag)] if previous.etag else [])]
-        response = await self._transport.send(Request("GET", path, headers=headers))
+        response = await self._transport.send(Request("GET", path, headers=headers, timeout=TIMEOUT))
         if response.code == 304:
             return previous
         document: Json = msgspec.json.decode(response.body)
@@ -109,7 +104,9 @@ class Discovery:
         for api_version in api_versions:
             group, version = split_api_version(api_version)
             try:
-                response = await self._transport.send(Request("GET", f"{path}/{api_version}", attempts=1))
+                response = await self._transport.send(
+                    Request("GET", f"{path}/{api_version}", timeout=TIMEOUT, attempts=1)
+                )
             except ApiError:
                 listing.broken_groups.add(group)
                 continue

@@ -4,11 +4,22 @@ import msgspec
 
 
 class KubeError(Exception):
-    pass
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may well succeed in a moment."""
+        return isinstance(self.__cause__, KubeError) and self.__cause__.transient
 
 
 class Unreachable(KubeError):
     """No answer came. The request may or may not have taken effect."""
+
+    @property
+    def transient(self) -> bool:
+        return True
+
+    @property
+    def timed_out(self) -> bool:
+        return isinstance(self.__cause__, TimeoutError)
 
 
 class NoSuchKind(KubeError):
@@ -47,4 +58,8 @@ class ApiError(KubeError):
 
     @property
     def transient(self) -> bool:
-        return self.code in (429, 502, 503, 504)
+        # Admission webhooks fail with a 500 too, and those last.
+        storage = self.code == 500 and (
+            self.reason == "ServerTimeout" or str(self).startswith(("etcdserver", "rpc error"))
+        )
+        return storage or self.reason == "Conflict" or self.code in (429, 502, 503, 504)

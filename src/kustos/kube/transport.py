@@ -22,6 +22,7 @@ ATTEMPTS = 5
 LONGEST_PAUSE = 10.0
 
 _REQUESTS = Counter("rest_client_requests_total", "Requests to API servers.", ["code", "host", "method"])
+_SHED = (429, 502, 503)
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
 
 
@@ -42,8 +43,10 @@ class Response(NamedTuple):
 
 
 class Transport:
-    def __init__(self, config: ClusterConfig) -> None:
+    def __init__(self, config: ClusterConfig, most_in_flight: int = 0) -> None:
+        """`most_in_flight` bounds requests, but not watches, for callers that nothing else bounds."""
         self.config = config
+        self._admission = asyncio.Semaphore(most_in_flight) if most_in_flight else contextlib.nullcontext()
         self._server = str(URL(config.server)).rstrip("/")
         url = URL(self._server)
         self.host = f"{url.host}:{url.port}"
@@ -68,7 +71,7 @@ class Transport:
             pause = 0.1 * 2**attempt
             try:
                 timeout = aiohttp.ClientTimeout(total=request.timeout, sock_connect=CONNECT_TIMEOUT)
-                async with await self._open(request, timeout) as reply:
+                async with self._admission, await self._open(request, timeout) as reply:
                     body = await reply.read()
             except _NETWORK_ERRORS as error:
                 unsent = isinstance(error, aiohttp.ClientConnectorError)
@@ -80,7 +83,7 @@ class Transport:
                     return Response(reply.status, body, reply.headers.get("ETag", ""))
                 refusal = ApiError(reply.status, body)
                 retry_after = reply.headers.get("Retry-After", "")
-                if last or not (refusal.transient or retry_after):
+                if last or not (reply.status in _SHED or retry_after):
                     raise refusal
                 if retry_after.isdecimal():
                     pause = float(retry_after)

@@ -45,6 +45,7 @@ class Scope:
     namespace: str = ""
     selector: str = ""
     metadata_only: bool = False
+    field_selector: str = ""
 
 
 class State(enum.Enum):
@@ -133,6 +134,7 @@ class Watcher:
             scope.resource,
             scope.namespace,
             selector=scope.selector,
+            field_selector=scope.field_selector,
             metadata_only=scope.metadata_only,
             size=METADATA_PAGE if scope.metadata_only else 500,
         )
@@ -164,6 +166,7 @@ class Watcher:
                     seconds=random.randint(*WATCH_SECONDS),
                     silence=SILENCE,
                     selector=scope.selector,
+                    field_selector=scope.field_selector,
                     metadata_only=scope.metadata_only,
                 ) as lines:
                     self._connected_until, self.failure, failures = float("inf"), None, 0
@@ -242,7 +245,12 @@ class Watcher:
         try:
             suspects, absent, snapshot = set(), set(self._versions), 0
             async for page in self._client.pages(
-                scope.resource, scope.namespace, selector=scope.selector, metadata_only=True, size=METADATA_PAGE
+                scope.resource,
+                scope.namespace,
+                selector=scope.selector,
+                field_selector=scope.field_selector,
+                metadata_only=True,
+                size=METADATA_PAGE,
             ):
                 snapshot = version_number(page.metadata.resource_version)
                 for item in page.items or ():

@@ -1,0 +1,1 @@
+"""Server-side apply and pruning, one verb a file."""

@@ -1,0 +1,63 @@
+"""`kustos/limit-to-namespace`: nothing outside one namespace, now or through a Kustomization applied from here."""
+
+from collections.abc import Sequence
+
+from kustos.api.errors import ApplyFailed
+from kustos.api.extensions import LIMIT_TO_NAMESPACE
+from kustos.api.kustomization import Kustomization
+from kustos.api.names import GROUP, KIND
+from kustos.api.objects import DesiredObject
+from kustos.kube.discovery import Discovery
+from kustos.kube.errors import NoSuchKind
+
+
+def home_namespace(ks: Kustomization) -> str:
+    return ks.spec.target_namespace or ks.metadata.namespace
+
+
+async def confine(discovery: Discovery, objects: Sequence[DesiredObject], namespace: str) -> list[DesiredObject]:
+    """Objects with no namespace get this one. Raises ApplyFailed naming all that lie outside."""
+    confined, refusals = [], []
+    scopes: dict[tuple[str, str], str] = {}
+    for each in objects:
+        ref = each.ref
+        if ref.group_kind not in scopes:
+            scopes[ref.group_kind] = await _objection_to_kind(discovery, ref.group, ref.kind)
+        try:
+            if scopes[ref.group_kind]:
+                raise ValueError(scopes[ref.group_kind])
+            confined.append(_confined(each, namespace))
+        except ValueError as objection:
+            refusals.append(f"{ref} is refused: {objection}")
+    if refusals:
+        raise ApplyFailed("\n".join([f"{LIMIT_TO_NAMESPACE} allows only namespace {namespace!r}", *refusals]))
+    return confined
+
+
+async def _objection_to_kind(discovery: Discovery, group: str, kind: str) -> str:
+    try:
+        return "" if (await discovery.find(group, kind)).namespaced else "it is cluster-scoped"
+    except NoSuchKind as error:
+        return str(error)
+
+
+def _confined(desired: DesiredObject, namespace: str) -> DesiredObject:
+    ref = desired.ref
+    if ref.namespace not in ("", namespace):
+        raise ValueError("it is in another namespace")
+    nested = ref.group_kind == (GROUP, KIND)
+    if ref.namespace and not nested:
+        return desired
+    obj = desired.decode()
+    obj["metadata"]["namespace"] = namespace
+    if not nested:
+        return DesiredObject.of(obj, desired.ignored_paths)
+    spec = obj.get("spec")
+    if isinstance(spec, dict) and (spec.get("targetNamespace") or namespace) != namespace:
+        raise ValueError(f"its targetNamespace is {spec['targetNamespace']!r}")
+    annotations = obj["metadata"]["annotations"] = obj["metadata"].get("annotations") or {}
+    if annotations.setdefault(LIMIT_TO_NAMESPACE, "true") != "true":
+        raise ValueError("it turns the limit off")
+    # An ignore rule must not keep the limit off a Kustomization that already exists.
+    pointer = f"/metadata/annotations/{LIMIT_TO_NAMESPACE.replace('/', '~1')}/"
+    return DesiredObject.of(obj, (path for path in desired.ignored_paths if not pointer.startswith(f"{path}/")))

@@ -1,0 +1,23 @@
+"""A digest of a live object's metadata that changes whenever the object may have drifted."""
+
+import hashlib
+
+import msgspec
+
+from kustos.api.meta import Json
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+
+def fingerprint(metadata: Json) -> bytes:
+    """A hash, because the annotations of a Secret can hold its plaintext."""
+    if metadata.get("generation"):
+        # Status updates move the resourceVersion all the time, and are no drift.
+        owners = [entry for entry in metadata.get("managedFields") or () if entry.get("subresource") != "status"]
+        parts = [
+            *(metadata.get(name) or None for name in ("generation", "labels", "annotations", "deletionTimestamp")),
+            owners,
+        ]
+    else:
+        parts = [metadata.get("resourceVersion")]
+    return hashlib.blake2b(_encode([metadata.get("uid"), *parts]), digest_size=12).digest()

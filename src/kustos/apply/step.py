@@ -1,0 +1,58 @@
+"""What applying one object would do."""
+
+import enum
+from dataclasses import dataclass
+
+from kustos.api.objects import DesiredObject
+from kustos.api.refs import ObjectRef
+from kustos.kube.resource import Resource
+
+
+class Action(enum.StrEnum):
+    CREATED = "created"
+    CONFIGURED = "configured"
+    RECREATED = "recreated"
+    UNCHANGED = "unchanged"
+    SKIPPED = "skipped"
+    DELETED = "deleted"
+
+    @property
+    def mutates(self) -> bool:
+        return self not in (Action.UNCHANGED, Action.SKIPPED)
+
+
+@dataclass(frozen=True)
+class ApplyOptions:
+    force: bool = False
+    override_managers: tuple[str, ...] = ()
+    custom_stage_kinds: frozenset[tuple[str, str]] = frozenset()
+    migrate_api_version: bool = False
+    concurrency: int = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    desired: DesiredObject
+    # As the cluster knows it: a cluster-scoped object has no namespace here, whatever its file says.
+    ref: ObjectRef
+    action: Action
+    # None where nothing will be sent.
+    resource: Resource | None = None
+    # What to send instead of the desired body, where ignore rules keep live values.
+    body: bytes | None = None
+    # Hand edits must be taken over first.
+    takes_over: bool = False
+    live_uid: str = ""
+    # The field managers whose changes the step undoes.
+    overrules: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        # Upstream's word for a recreation, which filters on alerts may match.
+        return f"{self.ref} {Action.CREATED if self.action is Action.RECREATED else self.action}"
+
+    def __repr__(self) -> str:
+        return f"Step({self})"  # The body may hold secrets.
+
+
+def scoped(ref: ObjectRef, resource: Resource | None) -> ObjectRef:
+    return ref._replace(namespace="") if resource and ref.namespace and not resource.namespaced else ref

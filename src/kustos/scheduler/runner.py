@@ -1,0 +1,189 @@
+"""Runs what the schedule says, in a fixed number of slots. A run that waits gives its slot to another."""
+
+import asyncio
+import contextlib
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+
+import structlog
+
+from kustos.api.meta import Key
+from kustos.scheduler.schedule import Next, Priority, Schedule, State, Taken
+
+TICK = 5.0
+STUCK_AFTER = 600.0
+CRASH_RETRY = Next(30.0)
+
+_log = structlog.get_logger()
+
+
+class Turn:
+    """One run's dealings with the scheduler."""
+
+    def __init__(self, scheduler: "Scheduler", taken: Taken) -> None:
+        self.key, self.priority, self.waited = taken
+        # The causes for which a long wait should give way to a new run.
+        self.interruptions: list[str] = []
+        self.on_interrupt: Callable[[], None] | None = None
+        self._scheduler = scheduler
+        self._holding = True
+
+    def interrupt(self, cause: str) -> None:
+        if cause not in self.interruptions:
+            self.interruptions.append(cause)
+        if self.on_interrupt:
+            self.on_interrupt()
+
+    def absorb(self, cause: str) -> None:
+        """Declares that the input named by `cause` has just been read."""
+        self._scheduler.schedule.absorb(self.key, cause)
+        if cause in self.interruptions:
+            self.interruptions.remove(cause)
+
+    @contextlib.asynccontextmanager
+    async def aside(self, *, after: float = 0.0, peer: Hashable = None) -> AsyncIterator[None]:
+        """Gives up the slot if the block takes longer than `after`, and takes one again at its end.
+
+        While one run is being kept by a slow `peer`, the others that turn to it give up theirs at once.
+        """
+        if not self._holding:
+            yield
+            return
+        scheduler, slow_peers, overran = self._scheduler, self._scheduler.slow_peers, False
+
+        def overrun() -> None:
+            nonlocal overran
+            overran = True
+            slow_peers[peer] += 1
+            self.release()
+
+        timer = None
+        if after <= 0 or (peer is not None and slow_peers[peer]):
+            self.release()
+        else:
+            timer = asyncio.get_running_loop().call_later(after, overrun)
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
+            if overran:
+                slow_peers[peer] -= 1
+                if not slow_peers[peer]:
+                    del slow_peers[peer]
+            task = asyncio.current_task()
+            if not self._holding and not (task and task.cancelling()):
+                await scheduler.resume(self.priority)
+                self._holding = True
+
+    def release(self) -> None:
+        if self._holding:
+            self._holding = False
+            self._scheduler.free_slot()
+
+
+class Scheduler:
+    def __init__(
+        self, work: Callable[[Turn], Awaitable[Next]], *, slots: int, on_queued: Callable[[], None] = lambda: None
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.schedule = Schedule(self._loop.time, on_queued)
+        self.slow_peers: Counter[Hashable] = Counter()
+        self.busy_slots = 0
+        self._work = work
+        self._slots = slots
+        self._running: dict[Key, tuple[Turn, asyncio.Task[None]]] = {}
+        self._resuming: deque[asyncio.Future[None]] = deque()
+        self._wake = asyncio.Event()
+        self._draining = False
+        self._progressed_at = self._loop.time()
+
+    @property
+    def healthy(self) -> bool:
+        """False once work has waited for long with no slot changing hands, or the loop has stopped."""
+        return self._loop.time() - self._progressed_at < STUCK_AFTER
+
+    def is_due(self, key: Key) -> bool:
+        return self.schedule.state(key) in (State.QUEUED, State.RUNNING)
+
+    def trigger(self, key: Key, priority: Priority, cause: str = "", *, interrupt: bool = False) -> None:
+        self.schedule.trigger(key, priority, cause)
+        if interrupt and key in self._running:
+            self._running[key][0].interrupt(cause)
+        self._wake.set()
+
+    def remove(self, key: Key) -> None:
+        self.schedule.remove(key)
+        if key in self._running:
+            self._running[key][0].interrupt("")
+
+    async def run(self) -> None:
+        """Until cancelled, which cancels the runs too."""
+        try:
+            while True:
+                self._wake.clear()
+                next_timer = self.schedule.fire_timers()
+                self._fill_slots()
+                tick = self._loop.call_at(min(next_timer, self._loop.time() + TICK), self._wake.set)
+                try:
+                    await self._wake.wait()
+                finally:
+                    tick.cancel()
+        finally:
+            tasks = [task for _, task in self._running.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def drain(self, timeout: float) -> None:
+        """Starts nothing more, ends the long waits, and lets applies finish."""
+        self._draining = True
+        for turn, _ in self._running.values():
+            turn.interrupt("")
+        if self._running:
+            await asyncio.wait([task for _, task in self._running.values()], timeout=timeout)
+
+    def free_slot(self) -> None:
+        self.busy_slots -= 1
+        self._wake.set()
+
+    async def resume(self, priority: Priority) -> None:
+        granted = self._loop.create_future()
+        (self._resuming.appendleft if priority is Priority.REQUEST else self._resuming.append)(granted)
+        self._wake.set()
+        try:
+            await granted
+        except asyncio.CancelledError:
+            if not granted.cancelled():
+                self.free_slot()
+            raise
+
+    def _fill_slots(self) -> None:
+        """People's requests first, then runs that are back from a wait, then the queue."""
+        while self.busy_slots < self._slots:
+            self._progressed_at = self._loop.time()
+            if self._resuming and (self._draining or not self.schedule.depth(Priority.REQUEST)):
+                granted = self._resuming.popleft()
+                if granted.cancelled():
+                    continue
+                granted.set_result(None)
+            elif not self._draining and (taken := self.schedule.take()):
+                turn = Turn(self, taken)
+                self._running[turn.key] = turn, asyncio.create_task(self._perform(turn))
+            else:
+                return
+            self.busy_slots += 1
+        if not self._resuming and not self.schedule.depth():
+            self._progressed_at = self._loop.time()
+
+    async def _perform(self, turn: Turn) -> None:
+        following = CRASH_RETRY
+        try:
+            following = await self._work(turn)
+        except Exception:
+            _log.exception("a run crashed", name=turn.key.name, namespace=turn.key.namespace)
+        finally:
+            del self._running[turn.key]
+            self.schedule.finish(turn.key, following)
+            turn.release()
+            self._wake.set()
