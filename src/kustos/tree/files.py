@@ -1,7 +1,7 @@
 """The file tree. Paths are POSIX strings relative to the root, which is "" or "."."""
 
 # Strings and os calls, since pathlib would cost more than the system calls do.
-# ruff: noqa: PTH
+# ruff: noqa: PTH116, PTH123, PTH208
 
 import hashlib
 import os

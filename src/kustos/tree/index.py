@@ -41,6 +41,10 @@ class Reads:
     hashed: dict[str, bytes] = field(default_factory=dict)
     probed: dict[str, bytes] = field(default_factory=dict)
 
+    @property
+    def files(self) -> list[str]:
+        return [path for path, answer in self.hashed.items() if answer.startswith(FILE)]
+
     def observations(self) -> Observations:
         probed = {path: answer for path, answer in self.probed.items() if path not in self.hashed}
         fingerprint = hashlib.sha256(b"".join((*self.hashed.values(), *probed.values()))).digest()
