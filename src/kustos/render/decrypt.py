@@ -106,7 +106,8 @@ def refuse_encrypted(obj: Json) -> None:
     """Raise for a Secret that is still encrypted, which the API server would otherwise store as it is."""
     if "sops" in obj and obj.get("kind") == "Secret" and obj.get("apiVersion") == "v1" and not _opted_out(obj):
         raise ReconcileError(
-            f"{ObjectRef.of(obj)} is SOPS encrypted, configuring decryption is required for this secret to be reconciled"
+            f"{ObjectRef.of(obj)} is SOPS encrypted, "
+            "configuring decryption is required for this secret to be reconciled"
         )
 
 

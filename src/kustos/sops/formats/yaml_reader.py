@@ -130,6 +130,7 @@ class _Reader:
 
     def _find_remarks(self) -> Iterator[_Remark]:
         position = 0
+        event: Any
         for event in self._events:
             if isinstance(event, yaml.ScalarEvent | yaml.StreamEndEvent):
                 end = self._offset(event.start_mark)
@@ -164,7 +165,7 @@ def _scalar(event: Any) -> Scalar:
     tag, value = resolve(text)
     if tag is Tag.INT and explicit == Tag.FLOAT:
         return float(value)
-    return Timestamp(value) if tag is Tag.TIMESTAMP else value  # type: ignore[no-any-return]
+    return Timestamp(value) if tag is Tag.TIMESTAMP else value
 
 
 def _error(event: Any, problem: str) -> SopsError:

@@ -1,0 +1,78 @@
+"""Reach a remote cluster with a workload identity instead of a kubeconfig."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+from yarl import URL
+
+from kustos.credentials import aws, azure, gcp
+from kustos.credentials.cache import Expiring, ExpiringCache
+from kustos.credentials.errors import CredentialError
+from kustos.credentials.identity import Identity
+from kustos.credentials.target import Access, Target, access, canonical_address
+from kustos.kube.config import ClusterConfig, Headers
+from kustos.kube.errors import KubeError
+from kustos.kube.kubeconfig_auth import bearer
+from kustos.kube.kubeconfig_network import proxy_from_environment, tls_context
+
+
+async def _generic_access(target: Target, identity: Identity) -> Expiring[Access]:
+    """The remote cluster trusts this one's issuer, so a ServiceAccount's token is all that it takes."""
+    if not target.address:
+        raise CredentialError("cluster address is required to create a REST config")
+    canonical_address(target.address)
+    return access(target, await identity.kubernetes_token(target.audiences or [target.address]))
+
+
+_PROVIDERS: dict[str, Callable[[Target, Identity], Awaitable[Expiring[Access]]]] = {
+    "aws": aws.cluster_access,
+    "azure": azure.cluster_access,
+    "gcp": gcp.cluster_access,
+    "generic": _generic_access,
+}
+
+
+class RemoteCluster:
+    """Keeps one ClusterConfig for as long as the cluster stays where it is, and renews the token behind it."""
+
+    def __init__(self, target: Target, new_identity: Callable[[], Identity], tokens: ExpiringCache) -> None:
+        self._target = target
+        self._new_identity = new_identity
+        self._tokens = tokens
+        self._identity = new_identity()
+        self._access = Access("", b"", "")
+        self._renew_at = 0.0
+        self._config: ClusterConfig | None = None
+
+    async def config(self) -> ClusterConfig:
+        """Reads the ServiceAccount again, so that a deleted one ends the access at the next run."""
+        await self._renew()
+        if self._config is None:
+            address, authority, _ = self._access
+            proxy = proxy_from_environment(URL(address))
+            self._config = ClusterConfig(address, tls_context(authority), self._headers, self._forget, proxy=proxy)
+        return self._config
+
+    async def _renew(self) -> None:
+        target, identity = self._target, self._new_identity()
+        provider = _PROVIDERS.get(target.provider)
+        if provider is None:
+            raise CredentialError(f"provider '{target.provider}' not implemented; use one of {', '.join(_PROVIDERS)}")
+        found = await identity.cached(target, lambda: provider(target, identity))
+        if found.value[:2] != self._access[:2]:
+            self._config = None
+        if found.value != self._access:
+            self._renew_at = self._tokens.renewal_time(found)
+        self._identity, self._access = identity, found.value
+
+    async def _headers(self) -> Headers:
+        if time.time() >= self._renew_at:
+            try:
+                await self._renew()
+            except CredentialError as error:
+                raise KubeError(f"failed to get access token for cluster: {error}") from None
+        return bearer(self._access.token)
+
+    def _forget(self) -> None:
+        self._identity.forget_tokens()
+        self._renew_at = 0.0
