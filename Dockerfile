@@ -6,8 +6,8 @@ FROM python:3.13-slim-trixie AS build
 ARG EXTRAS=all
 COPY pyproject.toml README.md LICENSE /build/
 COPY src /build/src
-RUN python3 -m venv --without-pip /opt/kustos
-RUN python3 -m pip --python /opt/kustos/bin/python install --no-cache-dir --only-binary :all: "/build[$EXTRAS]"
+RUN python3 -m venv /opt/kustos
+RUN /opt/kustos/bin/pip install --no-cache-dir --only-binary :all: "/build[$EXTRAS]"
 
 FROM python:3.13-slim-trixie
 
