@@ -16,6 +16,8 @@ from kustos.yamlio.scalars import Tag, format_float, json_number, needs_quotes, 
 
 Node: TypeAlias = Any
 
+NODE_BYTES = 64
+
 
 class Styled(str):
     """A string that was quoted or written as a block."""
@@ -145,6 +147,20 @@ def copy(node: Node) -> Node:
     return scalar(node.text, node.tag, node.style) if kind is Shared else node
 
 
+def weigh(node: Node) -> int:
+    """About how many bytes a copy would take, in memory or in print."""
+    size, pending = 0, [node]
+    for each in pending:
+        if type(each) is dict:
+            pending += each.values()
+            size += sum(map(len, map(str, each)))
+        elif type(each) is list:
+            pending += each
+        else:
+            size += len(text_of(each))
+    return size + NODE_BYTES * len(pending)
+
+
 def to_plain(node: Node) -> Any:
     """Plain JSON values that share nothing with the node."""
     return msgspec.to_builtins(node, enc_hook=_plain_scalar)
@@ -171,12 +187,12 @@ def _plain_scalar(node: Node) -> Any:
         raise YamlError(str(error)) from None
 
 
-_UNFIT_FOR_BLOCK = re.compile(r" \n| \Z|[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff\ufffe\uffff\U00010000-\U0010ffff]")
+UNFIT_FOR_BLOCK = re.compile(r" \n| \Z|[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff\ufffe\uffff\U00010000-\U0010ffff]")
 
 
 def _refold(text: str) -> str:
     """Kustomize prints and rereads each object, and its printer misplaces the blank lines of a `>` block."""
-    if "\n" not in text or _UNFIT_FOR_BLOCK.search(text):
+    if "\n" not in text or UNFIT_FOR_BLOCK.search(text):
         return str(text)
     if text.lstrip("\n")[:1] in " \t":
         return re.sub(r"(?m)^([^ \t\n].*)\n(\n*)(?=[^ \t\n])", lambda found: found[1] + (found[2] or " "), text)
@@ -188,7 +204,7 @@ def from_plain(value: Any, *, all_floats: bool = False) -> Node:
     kind = type(value)
     if kind is str:
         if "\n" in value:
-            return DoubleQuoted(value) if _UNFIT_FOR_BLOCK.search(value) else Literal(value)
+            return DoubleQuoted(value) if UNFIT_FOR_BLOCK.search(value) else Literal(value)
         if needs_quotes(value):
             return DoubleQuoted(value)
         return SingleQuoted(value) if UNFIT_FOR_PLAIN.search(value) else value

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from yaml import (
@@ -23,20 +23,19 @@ from kustos.yamlio.nodes import (
     BadKey,
     Node,
     Null,
-    Scalar,
     copy,
     is_repeat,
     scalar,
     tag_of,
     text_of,
     to_plain,
+    weigh,
 )
 from kustos.yamlio.scalars import OLD_BOOLEANS, Tag, format_float32, json_number, resolve
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 200
-MAX_ALIASED_NODES = 1_000_000
-_CHARACTERS_PER_NODE = 64
+MAX_ALIASED_BYTES = 32 * 2**20
 
 _SEPARATOR = re.compile(rb"\n---([^\n]*)\n")
 _TAGS = {f"tag:yaml.org,2002:{tag}": tag for tag in Tag if tag}
@@ -63,9 +62,9 @@ def load_first_yaml11(data: bytes | str, name: str) -> Any:
     return _Yaml11Composer(name).document(to_utf8(data, name))[1]
 
 
-def load_nodes(data: bytes | str, name: str) -> list[tuple[int, Node]]:
-    """The documents that are not empty, as nodes, each with its first line."""
-    found = _Composer(name).documents(data)
+def load_nodes(data: bytes | str, name: str, spend: Callable[[int], None] | None = None) -> list[tuple[int, Node]]:
+    """The documents that are not empty, as nodes, each with its first line. `spend` hears of each alias's size."""
+    found = _Composer(name, spend).documents(data)
     return [(line, node) for line, node in found if node is not None and type(node) is not Null]
 
 
@@ -83,12 +82,19 @@ def to_utf8(data: bytes | str, name: str) -> bytes:
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data
 
 
+def _height(node: Node) -> int:
+    if type(node) is dict:
+        node = list(node.values())
+    return 1 + max(map(_height, node), default=0) if type(node) is list else 0
+
+
 class _Composer:
     """Builds nodes. The loop over a mapping is the engine's hottest, so its common cases are written in line."""
 
     string_types = STRING_TYPES
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, spend: Callable[[int], None] | None = None) -> None:
+        self.spend = spend
         self.name = name
         self.first_line = 1
         self.anchors: dict[str, Node] = {}
@@ -246,24 +252,14 @@ class _Composer:
     def alias(self, event: Any, depth: int) -> Node:
         if event.anchor not in self.anchors:
             raise self.error("an alias names an anchor that is not defined above it", event)
-        level = [self.anchors[event.anchor]]
-        while level:
-            depth += 1
-            self.aliased += len(level)
-            if self.aliased > MAX_ALIASED_NODES:
-                raise self.error(f"aliases expand past the limit of {MAX_ALIASED_NODES:,} values", event)
-            if depth > MAX_DEPTH + 1:
-                raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
-            below: list[Node] = []
-            for node in level:
-                if type(node) is dict:
-                    below += node.values()
-                    self.aliased += sum(len(str(key)) for key in node) // _CHARACTERS_PER_NODE
-                elif type(node) is list:
-                    below += node
-                elif isinstance(node, (str, Scalar)):
-                    self.aliased += len(text_of(node)) // _CHARACTERS_PER_NODE
-            level = below
+        size = weigh(self.anchors[event.anchor])
+        self.aliased += size
+        if self.aliased > MAX_ALIASED_BYTES:
+            raise self.error(f"aliases expand past the limit of {MAX_ALIASED_BYTES >> 20} MiB", event)
+        if depth + _height(self.anchors[event.anchor]) > MAX_DEPTH:
+            raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
+        if self.spend:
+            self.spend(size)
         return copy(self.anchors[event.anchor])
 
 

@@ -103,7 +103,7 @@ def _string(text: str, column: int | None, indent: int) -> str:
     if _NEEDS_ESCAPES.search(text):
         return _double_quoted(text, column, indent)
     if "\n" in text:
-        return _double_quoted(text, column, indent) if text[-1] == " " else _literal(text, indent)
+        return _double_quoted(text, column, indent) if text[-1] == " " else literal_block(text, indent)
     if _BREAK.search(text):
         if _BREAK_THEN_SPACE.search(text):
             return _double_quoted(text, column, indent)
@@ -115,6 +115,10 @@ def _string(text: str, column: int | None, indent: int) -> str:
         body = _fold(text.replace("'", "''"), None if column is None else column + 1, indent, _LONE_SPACE)
         return f"'{body}'\n"
     return _fold(text, column, indent, _LONE_SPACE) + "\n"
+
+
+def double_quoted(text: str) -> str:
+    return _double_quoted(text, None, 0)[:-1]
 
 
 def _double_quoted(text: str, column: int | None, indent: int) -> str:
@@ -143,7 +147,7 @@ def _fold(text: str, column: int | None, indent: int, space: re.Pattern[str]) ->
     return lines[0] + "".join(f"{margin}\\{line}" if line[0] == " " else margin + line for line in lines[1:])
 
 
-def _literal(text: str, indent: int) -> str:
+def literal_block(text: str, indent: int) -> str:
     header = "|2" if text[0] in " " + _BREAKS else "|"
     ending = ""
     if text[-1] not in _BREAKS:

@@ -1,0 +1,38 @@
+"""`kustos build`: what `kustomize build` prints."""
+
+from pathlib import Path
+
+import click
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def enclosing_work_tree(folder: Path) -> Path:
+    """The top of the Git work tree; outside one, the current folder if it holds this one, else the folder itself."""
+    folder = folder.resolve()
+    fallback = Path.cwd() if folder.is_relative_to(Path.cwd()) else folder
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), fallback)
+
+
+@click.command()
+@click.argument("folder", type=FOLDER, default=".")
+@click.option("--root", type=FOLDER, help="Files may be anywhere under this folder. [default: the Git work tree]")
+@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", show_default=True)
+@click.option("--no-remote-bases", is_flag=True, help="Refuse URLs, and fetch nothing.")
+def command(folder: Path, root: Path | None, output: str, no_remote_bases: bool) -> None:
+    """Build the kustomization in FOLDER, as `kustomize build` does. JSON output is an array of the objects."""
+    import msgspec
+
+    from kustos.kustomize import BuildError
+    from kustos.kustomize.engine import build_folder
+    from kustos.yamlio import dump
+
+    try:
+        objects = build_folder(folder, root or enclosing_work_tree(folder), remote_bases=not no_remote_bases)
+    except BuildError as error:
+        raise click.ClickException(str(error)) from None
+    if output == "json":
+        text = msgspec.json.format(msgspec.json.encode(objects, order="sorted"), indent=2) + b"\n"
+    else:
+        text = "---\n".join(map(dump, objects)).encode()
+    click.echo(text, nl=False)

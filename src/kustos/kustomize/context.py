@@ -1,0 +1,62 @@
+"""What one build is allowed to do, and the state that it shares with no other build."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kustos.kustomize.errors import BuildError
+from kustos.kustomize.remote import RemoteLoader
+from kustos.kustomize.schema import Schema
+from kustos.yamlio.nodes import Node, weigh
+
+if TYPE_CHECKING:
+    from kustos.kustomize.external import ExternalPlugins
+
+MAX_INCLUDE_DEPTH = 100
+MAX_INCLUDES = 20_000
+MAX_OBJECTS = 200_000
+MAX_BUILD_BYTES = 256 << 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BuildOptions:
+    remote: RemoteLoader | None = None
+    """None refuses remote bases."""
+    read_input: Callable[[str, bytes, str], bytes] | None = None
+    """Called as (path, data, role) on the inputs that Flux decrypts. A role is env, file, file:KEY or patch."""
+    plugins: "ExternalPlugins | None" = None
+    """None refuses exec functions and helm charts."""
+    keep_builtin_schema: bool = False
+    """As in Flux, `openapi.path` adds to the Kubernetes schema. In kustomize it takes that schema's place."""
+    legacy_order: bool = True
+    """Sort by kind where there are no `sortOptions`, as kustomize does. Flux keeps the order of the input."""
+
+
+class Context:
+    def __init__(self, options: BuildOptions) -> None:
+        self.options = options
+        self.schema = Schema(keep_builtin=options.keep_builtin_schema)
+        self._includes = 0
+        self._objects = 0
+        self._bytes = 0
+
+    def count_include(self, depth: int) -> None:
+        self._includes += 1
+        if depth > MAX_INCLUDE_DEPTH:
+            raise BuildError(f"kustomizations are nested deeper than the limit of {MAX_INCLUDE_DEPTH}")
+        if self._includes > MAX_INCLUDES:
+            raise BuildError(f"the build includes more than the limit of {MAX_INCLUDES:,} kustomizations")
+
+    def count_objects(self, count: int) -> None:
+        self._objects += count
+        if self._objects > MAX_OBJECTS:
+            raise BuildError(f"the build reads more than the limit of {MAX_OBJECTS:,} objects")
+
+    def spend(self, size: int) -> None:
+        """Account for bytes read or copied, since a few lines can ask for copies that double without end."""
+        self._bytes += size
+        if self._bytes > MAX_BUILD_BYTES:
+            raise BuildError(f"the build reads and copies more than the limit of {MAX_BUILD_BYTES >> 20} MiB")
+
+    def spend_on(self, node: Node) -> None:
+        self.spend(weigh(node))

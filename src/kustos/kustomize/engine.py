@@ -1,0 +1,110 @@
+"""A whole build: the outermost kustomization, and the steps that run once at the end."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kustos.kustomize.context import BuildOptions, Context
+from kustos.kustomize.errors import BuildError
+from kustos.kustomize.folder import INPUT_ERRORS, Folder
+from kustos.kustomize.generators import add_hashes
+from kustos.kustomize.layer import Layer
+from kustos.kustomize.model import FieldSpec, SortOptions
+from kustos.kustomize.ordering import in_order
+from kustos.kustomize.provenance import ORIGIN, TRANSFORMATIONS, Origin
+from kustos.kustomize.references import fix_references
+from kustos.kustomize.remote.loader import NetworkLoader
+from kustos.kustomize.resource import BUILD_ANNOTATIONS, Resource
+from kustos.kustomize.transformers import add_entries
+from kustos.kustomize.variables import expand_vars
+from kustos.tree import FileTree
+
+if TYPE_CHECKING:
+    from kustos.kustomize.external import ExternalPlugins
+
+__all__ = ["BuildOptions", "build_folder", "build_tree"]
+
+KUSTOMIZE_VERSION = "v5.8.1"
+_LOCAL_CONFIG = "config.kubernetes.io/local-config"
+
+
+def build_folder(
+    path: Path, root: Path, *, remote_bases: bool = True, plugins: "ExternalPlugins | None" = None
+) -> list[dict[str, Any]]:
+    tree = FileTree(root)
+    with NetworkLoader() as network:
+        options = BuildOptions(remote=network if remote_bases else None, plugins=plugins)
+        return build_tree(tree, os.path.realpath(path), options)
+
+
+def build_tree(tree: FileTree, path: str, options: BuildOptions | None = None) -> list[dict[str, Any]]:
+    """Raises BuildError, and whatever `options.read_input` raises."""
+    try:
+        with _collector_paused():
+            return _build(Folder(Context(options or BuildOptions()), tree, path))
+    except INPUT_ERRORS as error:
+        raise BuildError(str(error)) from None
+    except RecursionError:
+        raise BuildError("the objects or their kustomizations are nested too deeply") from None
+
+
+def _build(folder: Folder) -> list[dict[str, Any]]:
+    spec = folder.spec
+    if spec.build_metadata:
+        folder.origin = Origin()
+    layer = Layer(folder.context)
+    layer.apply(folder)
+
+    resources = layer.resources
+    add_hashes(resources)
+    fix_references(resources, layer.config.name_reference)
+    if layer.vars:
+        expand_vars(resources, layer.vars, layer.config.var_reference)
+    for resource in resources:
+        resource.validate()
+        if _LOCAL_CONFIG in resource.annotation_nodes() and resource.annotation(_LOCAL_CONFIG) != "false":
+            resources.remove(resource)
+    _refuse_twins(list(resources))
+    if "managedByLabel" in spec.build_metadata:
+        label = {"app.kubernetes.io/managed-by": f"kustomize-{KUSTOMIZE_VERSION}"}
+        add_entries(resources, label, [FieldSpec(path="metadata/labels", create=True)])
+
+    with folder.at("sortOptions"):
+        default = SortOptions("legacy" if folder.context.options.legacy_order else "fifo")
+        ordered = in_order(resources, spec.sort_options or default)
+    hidden = set(BUILD_ANNOTATIONS)
+    for option, annotation in (("originAnnotations", ORIGIN), ("transformerAnnotations", TRANSFORMATIONS)):
+        if option not in spec.build_metadata:
+            hidden.add(annotation)
+    return [_finish(resource, hidden) for resource in ordered]
+
+
+def _refuse_twins(resources: list[Resource]) -> None:
+    seen: dict[object, Resource] = {}
+    for resource in resources:
+        if (first := seen.setdefault(resource.id, resource)) is not resource:
+            raise BuildError(f"{resource} ends up with the same name as {first}")
+
+
+def _finish(resource: Resource, hidden: set[str]) -> dict[str, Any]:
+    """Annotations come out as the text that was written, whatever its type."""
+    if annotations := {key: value for key, value in resource.annotations().items() if key not in hidden}:
+        resource.metadata()["annotations"] = annotations
+    elif "metadata" in resource.doc:
+        resource.metadata().pop("annotations", None)
+    return resource.plain()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A build makes a great many containers and no cycles, so the cycle collector would only waste a third of it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,264 @@
+"""An object under construction, and the names that it has had."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kustos.kustomize.context import Context
+from kustos.kustomize.edit import describe, is_absent, is_empty, string, string_map, value_text, write_text
+from kustos.kustomize.errors import BuildError
+from kustos.yamlio import YamlError
+from kustos.yamlio.nodes import DoubleQuoted, Node, Scalar, from_plain, text_of, to_plain
+from kustos.yamlio.reader import load_nodes
+from kustos.yamlio.scalars import Tag
+
+CLUSTER = "_non_namespaceable_"  # the scope of cluster-wide kinds; selectors can see this word
+
+INTERNAL = "internal.config.kubernetes.io/"
+HISTORY = INTERNAL + "history"
+BEHAVIOR = INTERNAL + "generatorBehavior"
+NEEDS_HASH = INTERNAL + "needsHashSuffix"
+FROM_HELM = INTERNAL + "helm-generated"
+FILE_POSITION = ("config.kubernetes.io/path", "config.kubernetes.io/index", "config.k8s.io/id")
+_OTHER_INTERNALS = (
+    "previousKinds previousNames previousNamespaces prefixes suffixes refBy allowNameChange allowKindChange "
+    "path index id seqindent annotations-migration-resource-id"
+)
+BUILD_ANNOTATIONS = frozenset(
+    (HISTORY, BEHAVIOR, NEEDS_HASH, FROM_HELM, *FILE_POSITION, *(INTERNAL + name for name in _OTHER_INTERNALS.split()))
+)
+
+
+class Id(NamedTuple):
+    """`scope` is the namespace, "default" for none, or CLUSTER."""
+
+    group: str
+    version: str
+    kind: str
+    name: str
+    scope: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" if self.scope == CLUSTER else f"{self.kind} {self.scope}/{self.name}"
+
+
+class History(Scalar):
+    """Earlier (kind, name, scope) triples, oldest first, and the affixes added so far.
+
+    It lives among the annotations, as kustomize's does, so that a patch which drops them drops it too.
+    """
+
+    __slots__ = ("identities", "prefixes", "suffixes")
+
+    def __init__(
+        self,
+        identities: tuple[tuple[str, str, str], ...] = (),
+        prefixes: tuple[str, ...] = (),
+        suffixes: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__("", Tag.STR, '"')
+        self.identities = identities
+        self.prefixes = prefixes
+        self.suffixes = suffixes
+
+
+_NO_HISTORY = History()
+_NOTHING: dict[str, Node] = {}
+
+
+def split_api_version(api_version: str) -> tuple[str, str]:
+    group, slash, version = api_version.partition("/")
+    return (group, version) if slash else ("", group)
+
+
+class Resource:
+    __slots__ = ("_is_cluster_scoped", "doc", "line", "source", "var_names")
+
+    def __init__(self, doc: dict[str, Node], context: Context, source: str, line: int | None = None) -> None:
+        self.doc = doc
+        self.source = source
+        self.line = line
+        self.var_names: tuple[str, ...] = ()
+        self._is_cluster_scoped: Callable[[str, str], bool] = context.schema.is_cluster_scoped
+
+    def __str__(self) -> str:
+        place = self.source if self.line is None else f"{self.source}:{self.line}"
+        name = f"{self.namespace}/{self.name}" if self.namespace else self.name
+        return f"{self.kind} {name} ({place})"
+
+    def error(self, problem: object) -> BuildError:
+        return BuildError(f"{self}: {problem}")
+
+    @property
+    def api_version(self) -> str:
+        return value_text(self.doc.get("apiVersion"))
+
+    @property
+    def kind(self) -> str:
+        return value_text(self.doc.get("kind"))
+
+    @property
+    def gvk(self) -> tuple[str, str, str]:
+        return *split_api_version(self.api_version), self.kind
+
+    @property
+    def name(self) -> str:
+        return value_text(self._meta("name"))
+
+    @property
+    def namespace(self) -> str:
+        return value_text(self._meta("namespace"))
+
+    @property
+    def id(self) -> Id:
+        api_version, kind = self.api_version, self.kind
+        scope = CLUSTER if self._is_cluster_scoped(api_version, kind) else self.namespace or "default"
+        return Id(*split_api_version(api_version), kind, self.name, scope)
+
+    @property
+    def history(self) -> History:
+        history = self.annotation_nodes().get(HISTORY)
+        return history if type(history) is History else _NO_HISTORY
+
+    def ids(self) -> list[Id]:
+        """Every identity that the object has had: the original first, the current last."""
+        current = self.id
+        return [*(Id(current.group, current.version, *earlier) for earlier in self.history.identities), current]
+
+    def original_gvk(self) -> tuple[str, str, str]:
+        earlier = self.history.identities
+        return *split_api_version(self.api_version), earlier[0][0] if earlier else self.kind
+
+    def remember(self, prefix: str = "", suffix: str = "") -> None:
+        """Note the current identity before a change, so that patches and references can still find the object."""
+        old = self.history
+        new = History(
+            (*old.identities, self.id[2:]),
+            (*old.prefixes, prefix) if prefix else old.prefixes,
+            (*old.suffixes, suffix) if suffix else old.suffixes,
+        )
+        self.annotate(HISTORY, new)
+
+    def metadata(self) -> dict[str, Node]:
+        return self._mapping(self.doc, "metadata")
+
+    def rename(self, name: str) -> None:
+        write_text(self.metadata(), "name", name)
+
+    def set_namespace(self, namespace: str) -> None:
+        if namespace:
+            write_text(self.metadata(), "namespace", namespace)
+        else:
+            self.metadata().pop("namespace", None)
+
+    def labels(self) -> dict[str, str]:
+        return string_map(self._meta("labels"))
+
+    def annotations(self) -> dict[str, str]:
+        return string_map(self._meta("annotations"))
+
+    def annotation_nodes(self) -> dict[str, Node]:
+        found = self._meta("annotations")
+        return found if type(found) is dict else _NOTHING
+
+    def annotation(self, key: str) -> str:
+        return text_of(self.annotation_nodes().get(key))
+
+    def annotate(self, key: str, value: Node) -> None:
+        self._mapping(self.metadata(), "annotations")[key] = value
+
+    def set_labels(self, labels: dict[str, str]) -> None:
+        self._set_strings("labels", labels)
+
+    def set_annotations(self, annotations: dict[str, str], history: History | None = None) -> None:
+        """Keeps the history, or takes the one given."""
+        history = history or self.history
+        self._set_strings("annotations", {key: value for key, value in annotations.items() if key != HISTORY})
+        if history is not _NO_HISTORY:
+            self.annotate(HISTORY, history)
+
+    def plain(self) -> dict[str, Any]:
+        try:
+            result: dict[str, Any] = to_plain(self.doc)
+        except YamlError as error:
+            raise (BuildError(str(error)) if error.file else self.error(f"{self._bad_field()}: {error}")) from None
+        return result
+
+    def validate(self) -> None:
+        if not self.kind or not (self.name or self.kind.endswith("List")):
+            place = self.source if self.line is None else f"{self.source}:{self.line}"
+            raise BuildError(f"{place}: {f'the {self.kind} has no metadata.name' if self.kind else 'kind is missing'}")
+
+    def _bad_field(self) -> str:
+        steps, node = [], self.doc
+        while isinstance(node, (dict, list)):
+            children = node.items() if isinstance(node, dict) else enumerate(node)
+            step, node = next((step, child) for step, child in children if not _is_printable(child))
+            steps.append(str(step))
+        return ".".join(steps)
+
+    def _meta(self, field: str) -> Node:
+        metadata = self.doc.get("metadata")
+        return metadata.get(field) if type(metadata) is dict else None
+
+    def _mapping(self, parent: dict[str, Node], field: str) -> dict[str, Node]:
+        found = parent.get(field)
+        if type(found) is not dict:
+            if not is_empty(found) and (type(found) is list or field == "metadata"):
+                raise self.error(f"{field} must be a mapping, not {describe(found)}")
+            found = parent[field] = {}
+        return found
+
+    def _set_strings(self, field: str, values: dict[str, str]) -> None:
+        if values:
+            self.metadata()[field] = {key: string(value) for key, value in values.items()}
+        else:
+            self.metadata().pop(field, None)
+
+
+def _is_printable(node: Node) -> bool:
+    try:
+        to_plain(node)
+    except YamlError:
+        return False
+    return True
+
+
+def read_resources(data: bytes | str, name: str, context: Context) -> list[Resource]:
+    """The objects in a file. The items of a list come after the file's other objects."""
+    documents = load_nodes(data, name, context.spend)
+    if len(documents) == 1 and _is_sole_list(documents[0][1], data):
+        line, wrapper = documents[0]
+        items = wrapper.get("items")
+        documents = [(line, item) for item in items] if type(items) is list else []
+    resources = []
+    for line, doc in documents:
+        if is_empty(doc):
+            continue
+        if type(doc) is not dict:
+            raise BuildError(f"{name}:{line}: expected a Kubernetes object, but found {describe(doc)}")
+        context.count_objects(1)
+        resource = Resource(doc, context, name, line)
+        resource.validate()
+        if not resource.kind.endswith("List") or "items" not in doc:
+            resources.append(resource)
+        elif type(doc["items"]) is list:
+            documents += [(line, _as_json(item)) for item in resource.plain()["items"]]
+        elif not is_absent(doc["items"]):
+            raise resource.error("items must be a list")
+    return resources
+
+
+def _is_sole_list(doc: Node, data: bytes | str) -> bool:
+    """Such a list's items keep their spelling; those of any other go through JSON."""
+    if type(doc) is not dict or doc.get("kind") not in ("List", "ResourceList"):
+        return False
+    separated = "\n---" in data if isinstance(data, str) else b"\n---" in data
+    return not separated and ("items" in doc or "functionConfig" in doc)
+
+
+def _as_json(value: Any) -> Node:
+    if type(value) is dict:
+        return {key: _as_json(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_as_json(item) for item in value]
+    return DoubleQuoted(value) if type(value) is str else from_plain(value)
