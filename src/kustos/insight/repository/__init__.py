@@ -1,0 +1,1 @@
+"""A whole Flux repository, rendered from its files with no cluster."""

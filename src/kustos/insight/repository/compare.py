@@ -1,0 +1,81 @@
+"""What would change in the cluster, going from one state of a repository to another."""
+
+from collections.abc import Iterator
+
+from kustos.api.masking import Masker
+from kustos.api.meta import Json
+from kustos.api.names import GROUP, KIND
+from kustos.api.objects import DesiredObject, Mark
+from kustos.api.refs import ObjectRef
+from kustos.insight.changes import Change
+from kustos.insight.repository.walk import Place, Unit
+
+_Objects = dict[tuple[str, ObjectRef], tuple[Unit, DesiredObject]]
+
+
+def for_display(obj: DesiredObject) -> Json:
+    shown = obj.decode()
+    if shown["metadata"].get("creationTimestamp", "") is None:
+        del shown["metadata"]["creationTimestamp"]
+    return shown
+
+
+def compare(base: list[Unit], head: list[Unit], *, show_secrets: bool = False) -> Iterator[Change]:
+    """What an unrendered Kustomization holds is unknown, and so is never shown as deleted."""
+    before, after = _objects(base), _objects(head)
+    current = {unit.place: unit for unit in head}
+    unknown_before, unknown_after = _unrendered(base), _unrendered(head)
+    for key in before.keys() | after.keys():
+        old_unit, old = before.get(key, (None, None))
+        new_unit, new = after.get(key, (None, None))
+        unit = new_unit or old_unit
+        assert unit
+        if (old and new and old.body == new.body) or (new is None and _under(unit, unknown_after)):
+            continue
+        notes = [f"in the cluster of {key[0]}"] if key[0] else []
+        if new is None and old and (why := _why_kept(old, unit, current)):
+            notes.append(f"removed from the repository but left in the cluster: {why}")
+        if old is None and _under(unit, unknown_before):
+            notes.append("it may exist already: the base does not render")
+        masker = unit.masker | (old_unit.masker if old_unit else Masker())
+        yield Change.of(
+            key[1],
+            old and _comparable(old),
+            new and _comparable(new),
+            None if show_secrets else masker,
+            owner=str(unit.kustomization.key),
+            note="; ".join(notes),
+        )
+
+
+def _objects(units: list[Unit]) -> _Objects:
+    return {(unit.target_cluster, each.ref): (unit, each) for unit in units for each in unit.objects}
+
+
+def _unrendered(units: list[Unit]) -> set[Place]:
+    return {unit.place for unit in units if unit.failure or unit.skipped}
+
+
+def _under(unit: Unit, places: set[Place]) -> bool:
+    return any(each.place in places for each in unit.lineage())
+
+
+def _comparable(obj: DesiredObject) -> Json:
+    shown = for_display(obj)
+    if isinstance(shown.get("sops"), dict):
+        # The rest is wrapped keys and a checksum, all of which change with each edit.
+        shown["sops"] = {"lastmodified": shown["sops"].get("lastmodified")}
+    return shown
+
+
+def _why_kept(obj: DesiredObject, owner: Unit, current: dict[Place, Unit]) -> str:
+    if obj.marks & (Mark.KEEP | Mark.IGNORE):
+        return f"{obj.ref} opts out of pruning"
+    # The entry folder's Kustomization is not known to be deleted when it is no longer found.
+    if owner.place in current or owner.parent is None:
+        return "" if current.get(owner.place, owner).kustomization.spec.prune else f"{owner.title} has prune off"
+    key = owner.kustomization.key
+    definition = next(each for each in owner.parent.objects if each.ref == (key.namespace, key.name, GROUP, KIND))
+    if why := _why_kept(definition, owner.parent, current):
+        return why
+    return "" if owner.kustomization.deletes_on_finalization else f"deleting {owner.title} orphans its objects"

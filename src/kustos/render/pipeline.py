@@ -1,0 +1,159 @@
+"""A render: build, decrypt, substitute, finish. It is a function of its arguments alone."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from kustos.api.errors import ArtifactError, BuildFailed, ReconcileError
+from kustos.api.masking import Masker
+from kustos.api.meta import Json
+from kustos.api.objects import DesiredObject
+from kustos.api.refs import ObjectRef
+from kustos.kustomize.remote import RemoteLoader
+from kustos.render.build import build_folder
+from kustos.render.decrypt import Decryptor, refuse_encrypted
+from kustos.render.finish import Finisher, secret_values
+from kustos.render.model import Rendered, RenderInputs
+from kustos.render.normalize import read_objects
+from kustos.render.postbuild import Postpone, Substitution
+from kustos.sops.keys import Unwrap
+from kustos.tree import FileTree, TreeError
+
+
+@dataclass(slots=True)
+class Offline:
+    """For a render with no cluster. What is encrypted stays so, and the masker holds secret variables alone."""
+
+    unknown: Postpone | None = None
+    """Says which unset variables the cluster may know. They are left as written."""
+    postponed: set[str] = field(default_factory=set)
+
+    def postpone(self, name: str, has_default: bool) -> bool:
+        if self.unknown and self.unknown(name, has_default):
+            self.postponed.add(name)
+            return True
+        return False
+
+
+def build_path(path: str) -> str:
+    """`spec.path` relative to the root, at which `..` stops."""
+    return posixpath.normpath("/" + path).lstrip("/")
+
+
+def render(
+    tree: FileTree,
+    inputs: RenderInputs,
+    *,
+    remote: RemoteLoader | None = None,
+    unwrap: Unwrap | None = None,
+    offline: Offline | None = None,
+) -> Rendered:
+    """Raises ReconcileError, with secrets masked. The tree gets an overlay, and so serves one render."""
+    steps = _Steps(tree, inputs, unwrap, offline)
+    try:
+        objects = steps.run(remote if inputs.remote_bases else None)
+    except ReconcileError as error:
+        raise type(error)(steps.masker().mask(str(error))) from None
+    masker = steps.masker()
+    digest = hashlib.sha256(b"".join(each.digest for each in objects)).hexdigest()
+    warnings = masker.mask("\n".join(steps.warnings)).splitlines()
+    return Rendered(f"sha256:{digest}", objects, masker, warnings, steps.ran_programs)
+
+
+class _Steps:
+    def __init__(self, tree: FileTree, inputs: RenderInputs, unwrap: Unwrap | None, offline: Offline | None) -> None:
+        self._tree = tree
+        self._inputs = inputs
+        self._offline = offline
+        self._decryptor = None if inputs.keys is None else Decryptor(inputs.keys, unwrap, tree)
+        self._substitution = Substitution(inputs, offline.postpone if offline and offline.unknown else None)
+        self._secrets = set(inputs.secret_values)
+        self.warnings: list[str] = []
+        self.ran_programs = False
+
+    def run(self, remote: RemoteLoader | None) -> list[DesiredObject]:
+        read_input = self._decryptor.read_input if self._decryptor else None
+        built = build_folder(self._tree, self._folder(), self._inputs, remote, read_input)
+        self._substitution.unquoted, self.ran_programs = built.unquoted, built.ran_programs
+        try:
+            documents = read_objects(self._in_the_clear(built.objects))
+        except ValueError as error:
+            raise BuildFailed(str(error)) from None
+        self._note_secrets(documents)
+        _refuse_duplicates(documents)
+        finisher = Finisher(self._inputs)
+        objects = [self._finish(finisher, each) for each in documents]
+        self.warnings = built.warnings + finisher.warnings
+        return objects
+
+    def masker(self) -> Masker:
+        decrypted = self._decryptor.plaintexts if self._decryptor else ()
+        return Masker((*self._secrets, *decrypted, *self._substitution.derived_secrets))
+
+    def _folder(self) -> str:
+        path = build_path(self._inputs.spec.path)
+        try:
+            kind = self._tree.kind(path)
+        except TreeError as error:
+            raise ArtifactError(f"kustomization path not found: {error}") from None
+        if kind is None:
+            raise ArtifactError(f"kustomization path not found: stat {path or '.'}: no such file or directory")
+        if kind == "file":
+            raise BuildFailed(f"kustomization path {path} is a file, and must be a directory")
+        return self._tree.resolve(path)
+
+    def _in_the_clear(self, built: list[Json]) -> Iterator[Json]:
+        self._note_secrets(built)
+        for obj in built:
+            if problem := _identity_problem(obj):
+                raise BuildFailed(f"failed to decode Kubernetes apiVersion, kind and name: {problem}")
+            clear = self._decryptor.resource(obj) if self._decryptor else obj
+            result = self._substitution.apply(clear, self._was_encrypted)
+            # Upstream passes over such an object, and so prunes it.
+            if result is not obj and (problem := _identity_problem(result)):
+                raise BuildFailed(f"post build failed for '{ObjectRef.of(obj)}': {problem}")
+            yield result
+
+    def _finish(self, finisher: Finisher, obj: Json) -> DesiredObject:
+        offline = self._offline
+        # The bare entry folder has no spec to say whether it is decrypted.
+        if offline and "sops" in obj and (self._inputs.spec.decryption or not self._inputs.name):
+            return finisher.finish(obj, normalized=False)
+        refuse_encrypted(obj)
+        try:
+            return finisher.finish(obj)
+        except ReconcileError:
+            # A variable that is left as written may stand where a number will.
+            if offline and "${" in str(obj) and (offline.postponed or not self._inputs.name):
+                return finisher.finish(obj, normalized=False)
+            raise
+
+    def _note_secrets(self, objects: list[Json]) -> None:
+        if self._offline is None:
+            self._secrets.update(value for obj in objects for value in secret_values(obj))
+
+    def _was_encrypted(self, text: str) -> bool:
+        return self._decryptor is not None and text in self._decryptor.plaintexts
+
+
+def _identity_problem(obj: Json) -> str:
+    metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+    fields = {"apiVersion": obj.get("apiVersion"), "kind": obj.get("kind"), "metadata.name": metadata.get("name")}
+    if metadata.get("namespace") not in (None, ""):
+        fields["metadata.namespace"] = metadata["namespace"]
+    for name, value in fields.items():
+        if not (value and isinstance(value, str)):
+            known = "/".join(str(part) for part in (obj.get("kind"), metadata.get("name")) if part) or "an object"
+            return f"the {name} of {known} is {'empty' if value in (None, '') else 'not a string'}"
+    return ""
+
+
+def _refuse_duplicates(objects: list[Json]) -> None:
+    """Kustomize has checked this too, but before variables were substituted."""
+    seen = set()
+    for obj in objects:
+        ref = ObjectRef.of(obj)
+        if (ref, obj["apiVersion"]) in seen:
+            raise BuildFailed(f"post build failed: {ref} is rendered twice")
+        seen.add((ref, obj["apiVersion"]))

@@ -1,0 +1,136 @@
+"""`spec.postBuild`: substituting variables in the built objects."""
+
+import re
+from collections.abc import Callable, Container, Iterator
+from typing import Any
+
+import msgspec
+
+from kustos.api.errors import BuildFailed
+from kustos.api.meta import Json, split_api_version
+from kustos.api.names import GROUP
+from kustos.envsubst import Expander, SubstitutionError, UnsetVariable
+from kustos.render.model import RenderInputs
+from kustos.yamlio import YamlError, dump
+from kustos.yamlio.reader import load_first_yaml11
+
+_OPT_OUT = f"{GROUP}/substitute"
+_NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
+_EXPANDS = re.compile(rb"\$[${]")
+
+Postpone = Callable[[str, bool], bool]
+
+
+class Substitution:
+    """`postpone` is as in `Expander`."""
+
+    def __init__(self, inputs: RenderInputs, postpone: Postpone | None = None) -> None:
+        post_build = inputs.spec.post_build
+        self._variables = inputs.variables | ((post_build and post_build.substitute) or {})
+        self._inputs = inputs
+        self.unquoted: Container[int] = ()  # as in `Built`
+        always = bool(post_build and post_build.substitute_strategy == "Always")
+        self._active = bool(post_build and (self._variables or always or postpone))
+        self._bad_name = next((name for name in sorted(self._variables) if not _NAME.fullmatch(name)), None)
+        one_line = {name: value.replace("\n", "") for name, value in self._variables.items()}
+        self._in_yaml = Expander(one_line, strict=inputs.strict, postpone=postpone)
+        self._in_strings = Expander(self._variables, strict=inputs.strict, postpone=postpone)
+
+    @property
+    def derived_secrets(self) -> Iterator[str]:
+        """What the string functions made of secret variables."""
+        secret = set(self._inputs.secret_values)
+        for expander in (self._in_yaml, self._in_strings):
+            for name, results in expander.derived.items():
+                if self._variables[name] in secret:
+                    yield from results
+
+    def apply(self, obj: Json, is_secret: Callable[[str], bool]) -> Json:
+        if not self._active or _opted_out(obj):
+            return obj
+        if self._bad_name is not None:
+            pattern = "^[_[:alpha:]][_[:alpha:][:digit:]]*$"
+            raise _failure(obj, f"'{self._bad_name}' var name is invalid, must match '{pattern}'")
+        try:
+            if self._inputs.typed_substitution:
+                result = self._by_scalar(obj)
+            elif _EXPANDS.search(msgspec.json.encode(obj)):
+                # Upstream works on the printed object, so that its quoting, not the author's, decides each type.
+                result = load_first_yaml11(self._in_yaml.expand(dump(obj)), "")
+            else:
+                return obj
+        except (SubstitutionError, YamlError) as error:
+            raise _failure(obj, self._explain(obj, error, is_secret)) from None
+        if not isinstance(result, dict):
+            raise _failure(obj, "the result is not an object")
+        return result
+
+    def _by_scalar(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            expanded = {self._string(key): self._by_scalar(item) for key, item in value.items()}
+            if len(expanded) < len(value):
+                raise SubstitutionError("two keys of one mapping become the same")
+            return expanded
+        if isinstance(value, list):
+            return [self._by_scalar(item) for item in value]
+        if id(value) in self.unquoted:
+            return self._as_yaml(value)
+        return self._string(value) if isinstance(value, str) else value
+
+    def _string(self, text: str) -> str:
+        if "$" not in text:
+            return text
+        expanded = self._in_strings.expand(text)
+        if re.search("[\ud800-\udfff]", expanded):
+            raise SubstitutionError("the value of a variable is not UTF-8")
+        return expanded
+
+    def _as_yaml(self, text: str) -> Any:
+        """One scalar, typed as upstream would type it, but unable to reach its neighbours."""
+        document = load_first_yaml11(self._in_yaml.expand(dump({"value": text})), "")
+        if not isinstance(document, dict) or len(document) != 1:
+            raise SubstitutionError("the value of a variable adds fields to the object")
+        return document["value"]
+
+    def _explain(self, obj: Json, error: Exception, is_secret: Callable[[str], bool]) -> str:
+        """A line of the printed object would mean nothing to its author, so find the field that fails alone."""
+        for path, text in _strings(obj, ""):
+            quoted = self._inputs.typed_substitution and id(text) not in self.unquoted
+            try:
+                self._string(text) if quoted else self._as_yaml(text)
+            except (SubstitutionError, YamlError) as own:
+                if isinstance(own, UnsetVariable) and is_secret(text):
+                    # It may be no variable at all, but a piece of a password.
+                    return f"variable substitution failed: variable not set (strict mode), in the decrypted {path}"
+                return f"{_cause(own)}, in {path}"
+        return _cause(error)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, YamlError):
+        return f"the YAML is invalid once variables are substituted: {error.problem}"
+    return f"variable substitution failed: {error}"
+
+
+def _strings(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key in sorted(value):
+            inner = f"{path}.{key}" if path else key
+            yield from _strings(key, inner)
+            yield from _strings(value[key], inner)
+    elif isinstance(value, list):
+        for position, item in enumerate(value):
+            yield from _strings(item, f"{path}[{position}]")
+    elif isinstance(value, str) and "${" in value:
+        yield path, value
+
+
+def _opted_out(obj: Json) -> bool:
+    parts = (obj["metadata"].get(part) for part in ("labels", "annotations"))
+    return any(isinstance(part, dict) and part.get(_OPT_OUT) == "disabled" for part in parts)
+
+
+def _failure(obj: Json, problem: str) -> BuildFailed:
+    group, version = split_api_version(obj["apiVersion"])
+    name = f"{obj['kind']}.{version}.{group or '[noGrp]'}/{obj['metadata']['name']}"
+    return BuildFailed(f"post build failed for '{name}': envsubst error: {problem}")
