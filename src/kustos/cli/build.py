@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+PLUGIN_SECONDS = 300
 
 
 def enclosing_work_tree(folder: Path) -> Path:
@@ -14,12 +15,33 @@ def enclosing_work_tree(folder: Path) -> Path:
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), fallback)
 
 
+def _programs(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    programs = {}
+    for pair in pairs:
+        name, _, path = pair.partition("=")
+        if not (name and path):
+            raise click.BadParameter(f"{pair!r} is not of the form NAME=PATH")
+        programs[name] = path
+    return programs
+
+
 @click.command()
 @click.argument("folder", type=FOLDER, default=".")
 @click.option("--root", type=FOLDER, help="Files may be anywhere under this folder. [default: the Git work tree]")
 @click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", show_default=True)
 @click.option("--no-remote-bases", is_flag=True, help="Refuse URLs, and fetch nothing.")
-def command(folder: Path, root: Path | None, output: str, no_remote_bases: bool) -> None:
+@click.option("--enable-helm", is_flag=True, help="Run helm for helmCharts.")
+@click.option(
+    "--allow-kustomize-plugin",
+    "allowed",
+    multiple=True,
+    metavar="NAME=PATH",
+    callback=_programs,
+    help="Run PATH for an exec function whose path is NAME. May be repeated.",
+)
+def command(
+    folder: Path, root: Path | None, output: str, no_remote_bases: bool, enable_helm: bool, allowed: dict[str, str]
+) -> None:
     """Build the kustomization in FOLDER, as `kustomize build` does. JSON output is an array of the objects."""
     import msgspec
 
@@ -27,8 +49,14 @@ def command(folder: Path, root: Path | None, output: str, no_remote_bases: bool)
     from kustos.kustomize.engine import build_folder
     from kustos.yamlio import dump
 
+    plugins = None
+    if enable_helm or allowed:
+        from kustos.kustomize.external import ExternalPlugins
+
+        plugins = ExternalPlugins(allowed, enable_helm, PLUGIN_SECONDS)
     try:
-        objects = build_folder(folder, root or enclosing_work_tree(folder), remote_bases=not no_remote_bases)
+        root = root or enclosing_work_tree(folder)
+        objects = build_folder(folder, root, remote_bases=not no_remote_bases, plugins=plugins)
     except BuildError as error:
         raise click.ClickException(str(error)) from None
     if output == "json":

@@ -30,6 +30,8 @@ class BuildOptions:
     """As in Flux, `openapi.path` adds to the Kubernetes schema. In kustomize it takes that schema's place."""
     legacy_order: bool = True
     """Sort by kind where there are no `sortOptions`, as kustomize does. Flux keeps the order of the input."""
+    keep_unquoted: bool = False
+    """In the result, a string with a `${` that was written with no quotes is a `yamlio.nodes.Unquoted`."""
 
 
 class Context:

@@ -17,7 +17,7 @@ from kustos.kustomize.ordering import in_order
 from kustos.kustomize.provenance import ORIGIN, TRANSFORMATIONS, Origin
 from kustos.kustomize.references import fix_references
 from kustos.kustomize.remote.loader import NetworkLoader
-from kustos.kustomize.resource import BUILD_ANNOTATIONS, Resource
+from kustos.kustomize.resource import BUILD_ANNOTATIONS, LOCAL_CONFIG, Resource
 from kustos.kustomize.transformers import add_entries
 from kustos.kustomize.variables import expand_vars
 from kustos.tree import FileTree
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 __all__ = ["BuildOptions", "build_folder", "build_tree"]
 
 KUSTOMIZE_VERSION = "v5.8.1"
-_LOCAL_CONFIG = "config.kubernetes.io/local-config"
 
 
 def build_folder(
@@ -65,7 +64,7 @@ def _build(folder: Folder) -> list[dict[str, Any]]:
         expand_vars(resources, layer.vars, layer.config.var_reference)
     for resource in resources:
         resource.validate()
-        if _LOCAL_CONFIG in resource.annotation_nodes() and resource.annotation(_LOCAL_CONFIG) != "false":
+        if LOCAL_CONFIG in resource.annotation_nodes() and resource.annotation(LOCAL_CONFIG) != "false":
             resources.remove(resource)
     _refuse_twins(list(resources))
     if "managedByLabel" in spec.build_metadata:
@@ -79,7 +78,7 @@ def _build(folder: Folder) -> list[dict[str, Any]]:
     for option, annotation in (("originAnnotations", ORIGIN), ("transformerAnnotations", TRANSFORMATIONS)):
         if option not in spec.build_metadata:
             hidden.add(annotation)
-    return [_finish(resource, hidden) for resource in ordered]
+    return [_finish(resource, hidden, folder.context.options) for resource in ordered]
 
 
 def _refuse_twins(resources: list[Resource]) -> None:
@@ -89,13 +88,13 @@ def _refuse_twins(resources: list[Resource]) -> None:
             raise BuildError(f"{resource} ends up with the same name as {first}")
 
 
-def _finish(resource: Resource, hidden: set[str]) -> dict[str, Any]:
+def _finish(resource: Resource, hidden: set[str], options: BuildOptions) -> dict[str, Any]:
     """Annotations come out as the text that was written, whatever its type."""
     if annotations := {key: value for key, value in resource.annotations().items() if key not in hidden}:
         resource.metadata()["annotations"] = annotations
     elif "metadata" in resource.doc:
         resource.metadata().pop("annotations", None)
-    return resource.plain()
+    return resource.plain(keep_unquoted=options.keep_unquoted)
 
 
 @contextmanager

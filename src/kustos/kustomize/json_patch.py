@@ -10,6 +10,7 @@ import msgspec
 
 from kustos.kustomize.context import Context
 from kustos.kustomize.errors import BuildError
+from kustos.yamlio.nodes import copy
 from kustos.yamlio.reader import load_first_yaml11, to_utf8
 
 _INDEX = re.compile(r"[-+]?[0-9]{1,18}")
@@ -18,7 +19,8 @@ _INDEX = re.compile(r"[-+]?[0-9]{1,18}")
 def read_operations(text: bytes, name: str) -> list[dict[str, Any]]:
     text = to_utf8(text, name)
     try:
-        operations = msgspec.json.decode(text) if text.startswith(b"[") else load_first_yaml11(text, name)
+        is_json = text.startswith(b"[")
+        operations = msgspec.json.decode(text) if is_json else load_first_yaml11(text, name, keep_unquoted=True)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise BuildError(f"{name}: a patch that starts with '[' must be JSON: {error}") from None
     if operations is None:
@@ -53,7 +55,7 @@ def _apply(document: Any, operation: dict[str, Any], context: Context) -> Any:
         return document
     if verb != "move":
         context.spend_on(value)
-        value = msgspec.to_builtins(value)
+        value = copy(value)
     if verb == "replace" and path == "":
         return value
     holder, key = _find(document, path, "path")
@@ -98,4 +100,4 @@ def _index(key: str, size: int) -> int:
 
 def _equal(a: Any, b: Any) -> bool:
     """As JSON, where true is not 1."""
-    return msgspec.json.encode(a, order="sorted") == msgspec.json.encode(b, order="sorted")
+    return msgspec.json.encode(a, order="sorted", enc_hook=str) == msgspec.json.encode(b, order="sorted", enc_hook=str)

@@ -84,7 +84,7 @@ class _Merger:
                 elif old is None or (merged is old and (new is None or target is patch)) or not is_scalar(merged):
                     target[key] = settle(merged)
                 else:
-                    overwrite(target, key, str(text_of(merged)), tag_of(merged))
+                    overwrite(target, key, text_of(merged), tag_of(merged))
         return target
 
     def definition_of(self, node: Node) -> Definition | None:

@@ -137,7 +137,7 @@ def _apply_operations(resources: ResourceSet, target: Resource, operations: list
     internal = {
         key: value for key, value in target.annotations().items() if key.startswith(INTERNAL) or key in FILE_POSITION
     }
-    document = target.plain()
+    document = target.plain(keep_unquoted=True)
     try:
         document = apply_operations(document, operations, resources.context)
     except BuildError as error:

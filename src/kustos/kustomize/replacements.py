@@ -153,7 +153,7 @@ def _write(holder: Any, key: Any, value: Node, context: Context) -> None:
     context.spend_on(value)
     old = holder[key]
     if is_scalar(old):
-        overwrite(holder, key, str(text_of(value)), tag_of(old))
+        overwrite(holder, key, text_of(value), tag_of(old))
     else:
         holder[key] = copy(value)
         if type(value) is dict and key != "annotations":

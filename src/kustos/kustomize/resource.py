@@ -13,6 +13,7 @@ from kustos.yamlio.scalars import Tag
 
 CLUSTER = "_non_namespaceable_"  # the scope of cluster-wide kinds; selectors can see this word
 
+LOCAL_CONFIG = "config.kubernetes.io/local-config"
 INTERNAL = "internal.config.kubernetes.io/"
 HISTORY = INTERNAL + "history"
 BEHAVIOR = INTERNAL + "generatorBehavior"
@@ -176,9 +177,9 @@ class Resource:
         if history is not _NO_HISTORY:
             self.annotate(HISTORY, history)
 
-    def plain(self) -> dict[str, Any]:
+    def plain(self, *, keep_unquoted: bool = False) -> dict[str, Any]:
         try:
-            result: dict[str, Any] = to_plain(self.doc)
+            result: dict[str, Any] = to_plain(self.doc, keep_unquoted=keep_unquoted)
         except YamlError as error:
             raise (BuildError(str(error)) if error.file else self.error(f"{self._bad_field()}: {error}")) from None
         return result
@@ -242,7 +243,7 @@ def read_resources(data: bytes | str, name: str, context: Context) -> list[Resou
         if not resource.kind.endswith("List") or "items" not in doc:
             resources.append(resource)
         elif type(doc["items"]) is list:
-            documents += [(line, _as_json(item)) for item in resource.plain()["items"]]
+            documents += [(line, _as_json(item)) for item in resource.plain(keep_unquoted=True)["items"]]
         elif not is_absent(doc["items"]):
             raise resource.error("items must be a list")
     return resources

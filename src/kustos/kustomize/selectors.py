@@ -95,6 +95,16 @@ def _parse(selector: str) -> list[_Requirement]:
     return requirements
 
 
+class LabelSelector:
+    """Kubernetes' syntax, such as `app=web,tier in (a,b),!old`. Raises BuildError."""
+
+    def __init__(self, text: str) -> None:
+        self._requirements = _parse(text)
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(each.holds(labels) for each in self._requirements)
+
+
 class Selector:
     """An empty field matches anything. Raises BuildError: for a label selector, only when it is first used."""
 
@@ -120,8 +130,8 @@ class Selector:
         return cls(**{field: getattr(target, field) for field in target.__struct_fields__})
 
     @cached_property
-    def _requirements(self) -> list[list[_Requirement]]:
-        return [_parse(text) for text in self._texts]
+    def _label_selectors(self) -> list[LabelSelector]:
+        return [LabelSelector(text) for text in self._texts]
 
     def matches(self, obj: Mapping[str, Any]) -> bool:
         """For a finished object, whose namespace is taken as it is written."""
@@ -138,8 +148,8 @@ class Selector:
         return self.kind(kind) and self.group(group) and self.version(version)
 
     def matches_metadata(self, labels: Mapping[str, str], annotations: Mapping[str, str]) -> bool:
-        on_labels, on_annotations = self._requirements
-        return all(each.holds(labels) for each in on_labels) and all(each.holds(annotations) for each in on_annotations)
+        on_labels, on_annotations = self._label_selectors
+        return on_labels.matches(labels) and on_annotations.matches(annotations)
 
 
 def _strings(values: Any) -> dict[str, str]:

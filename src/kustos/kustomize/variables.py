@@ -10,7 +10,7 @@ from kustos.kustomize.model import FieldSpec, Var
 from kustos.kustomize.paths import look_up, split_field_path
 from kustos.kustomize.resource import HISTORY, Id, Resource, split_api_version
 from kustos.kustomize.resource_set import ResourceSet
-from kustos.yamlio.nodes import Node, tag_of, text_of
+from kustos.yamlio.nodes import Node, Unquoted, tag_of, text_of
 from kustos.yamlio.scalars import Tag, format_float
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*+)\)")
@@ -54,6 +54,8 @@ def expand_vars(resources: ResourceSet, variables: dict[str, Var], specs: list[F
 
     def expand_scalar(holder: Any, key: Any) -> None:
         text = text_of(holder[key])
+        if type(text) is Unquoted and "$(" not in text and "$$" not in text:
+            return
         value = values.get(text[2:-1]) if text.startswith("$(") and text.find(")") == len(text) - 1 else None
         if value is None or isinstance(value, str):
             # No reference ends after the last bracket, and leaving that part out keeps the search linear.

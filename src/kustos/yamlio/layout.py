@@ -112,13 +112,13 @@ class _Printer:
             self.block(node, source, "" if after_key else lead, indent)
             return
         lead += " " * bool(lead)
-        if ("\n" in text or style_of(node) == "|") and style_of(node) in ("", "|", ">") and text:
-            if not UNFIT_FOR_BLOCK.search(text):
-                header, *body = literal_block(text, indent).removesuffix("\n").split("\n")
-                if style_of(node) == ">":
-                    header, body = ">" + header[1:], _spaced_for_folding(body, indent, text)
-                self.out += [lead + header + (self.trailing.pop(source.start_mark.line, "") if source else ""), *body]
-                return
+        is_block = style_of(node) in ("|", ">") or ("\n" in text and not style_of(node))
+        if is_block and text and not UNFIT_FOR_BLOCK.search(text):
+            header, *body = literal_block(text, indent).removesuffix("\n").split("\n")
+            if style_of(node) == ">":
+                header, body = ">" + header[1:], _spaced_for_folding(body, indent, text)
+            self.out += [lead + header + (self.trailing.pop(source.start_mark.line, "") if source else ""), *body]
+            return
         comment = self.trailing.pop(source.end_mark.line, "") if source else ""
         self.out.append((lead + inline_text(node, source)).rstrip() + comment)
 

@@ -46,6 +46,13 @@ class Folded(Styled):
     style = ">"
 
 
+class Unquoted(Styled):
+    """Text with a `${` that its author left unquoted, and that may so take the type of a variable's value."""
+
+    __slots__ = ()
+    style = ""
+
+
 STRING_TYPES: dict[str, type[str]] = {"": str, "'": SingleQuoted, '"': DoubleQuoted, "|": Literal, ">": Folded}
 
 
@@ -105,7 +112,7 @@ def is_repeat(key: object) -> bool:
 
 def scalar(text: str, tag: Tag, style: str = "") -> Node:
     if tag is Tag.STR:
-        return STRING_TYPES[style](text)
+        return text if type(text) is Unquoted and not style else STRING_TYPES[style](text)
     if tag is Tag.NULL:
         return Null(text, tag, style)
     if not style and tag in (Tag.INT, Tag.BOOL):
@@ -161,9 +168,9 @@ def weigh(node: Node) -> int:
     return size + NODE_BYTES * len(pending)
 
 
-def to_plain(node: Node) -> Any:
+def to_plain(node: Node, *, keep_unquoted: bool = False) -> Any:
     """Plain JSON values that share nothing with the node."""
-    return msgspec.to_builtins(node, enc_hook=_plain_scalar)
+    return msgspec.to_builtins(node, enc_hook=_plain_scalar, builtin_types=(Unquoted,) if keep_unquoted else None)
 
 
 def _plain_scalar(node: Node) -> Any:
@@ -171,6 +178,8 @@ def _plain_scalar(node: Node) -> Any:
         return _refold(node) if node.style == ">" else str(node)
     if isinstance(node, BadKey):
         raise node.error
+    if type(node.text) is Unquoted and node.tag is Tag.NONE and not node.style:
+        return node.text
     text, tag = str(node.text), node.tag
     if tag is Tag.STR or (tag is Tag.NONE and node.style):
         return _refold(text) if node.style == ">" else text

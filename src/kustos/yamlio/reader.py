@@ -23,6 +23,7 @@ from kustos.yamlio.nodes import (
     BadKey,
     Node,
     Null,
+    Unquoted,
     copy,
     is_repeat,
     scalar,
@@ -57,9 +58,11 @@ def load_all_yaml11(data: bytes | str, name: str) -> list[Any]:
     return [value for _, value in _Yaml11Composer(name).documents(data) if value is not None]
 
 
-def load_first_yaml11(data: bytes | str, name: str) -> Any:
+def load_first_yaml11(data: bytes | str, name: str, *, keep_unquoted: bool = False) -> Any:
     """The first document alone, as kustomize reads its own configuration; None if it is empty."""
-    return _Yaml11Composer(name).document(to_utf8(data, name))[1]
+    composer = _Yaml11Composer(name)
+    composer.keep_unquoted = keep_unquoted
+    return composer.document(to_utf8(data, name))[1]
 
 
 def load_nodes(data: bytes | str, name: str, spend: Callable[[int], None] | None = None) -> list[tuple[int, Node]]:
@@ -211,8 +214,8 @@ class _Composer:
         text = event.value
         tag = resolve(text)[0]
         if tag is Tag.STR:
-            self.known_values[text] = text
-            return text
+            node = self.known_values[text] = Unquoted(text) if "${" in text else text
+            return node
         if not text or tag is Tag.TIMESTAMP:
             # Kustomize quotes these when it prints them between braces, and so they come out as strings.
             return scalar(text, tag, "'" if in_flow and (not text or ":" in text) else "")
@@ -267,6 +270,7 @@ class _Yaml11Composer(_Composer):
     """Builds plain values, as sigs.k8s.io/yaml does."""
 
     string_types = dict.fromkeys(STRING_TYPES, str)
+    keep_unquoted = False
 
     def tagged(self, event: Any) -> Any:
         tag = _TAGS.get(event.tag, Tag.STR)
@@ -281,7 +285,7 @@ class _Yaml11Composer(_Composer):
         text = event.value
         tag, value = resolve(text)
         if tag in (Tag.STR, Tag.TIMESTAMP):
-            value = OLD_BOOLEANS.get(text, text)
+            value = Unquoted(text) if self.keep_unquoted and "${" in text else OLD_BOOLEANS.get(text, text)
         elif tag is Tag.FLOAT:
             try:
                 value = json_number(value)
@@ -296,7 +300,7 @@ class _Yaml11Composer(_Composer):
             raise self.error("a key must be a string, a number or a boolean", event)
         if type(key) is str and type(event) is ScalarEvent and event.implicit[0] and key != "<<":
             self.known_keys[key] = key
-        return format_float32(key) if type(key) is float else text_of(key)
+        return format_float32(key) if type(key) is float else str(text_of(key))
 
     def merge(self, own: dict[str, Node], earlier: dict[str, Node] | None, event: Any, depth: int) -> dict[str, Node]:
         own.update(self.merge_sources(event, depth))  # here a merge overrides the keys above it
