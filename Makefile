@@ -27,6 +27,7 @@ format: $(VENV)/.installed-dev
 	"$(BIN)/ruff" format .
 
 programs: $(VENV)/.installed-dev
+	@sh .ci/system-packages
 	"$(BIN)/python" -m tests.support.programs .tools/bin
 
 # Pins the newest versions that pyproject.toml allows.

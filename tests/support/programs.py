@@ -3,6 +3,8 @@
 python -m tests.support.programs FOLDER
 """
 
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,9 +23,19 @@ PROGRAMS = CONTROL_PLANE | {
 }
 
 
+# Any version will do, so the system's own is used where there is one.
+FALLBACKS = {
+    "git": Package("git", "2.56.0"),
+    **dict.fromkeys(("gpg", "gpgconf"), Package("gnupg", "2.5.18")),
+    **dict.fromkeys(("ssh", "ssh-keygen", "sshd"), Package("openssh", "10.5p1")),
+}
+
+
 def link_programs(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for name, package in PROGRAMS.items():
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    missing = {name: package for name, package in FALLBACKS.items() if not shutil.which(name, path=path)}
+    for name, package in (PROGRAMS | missing).items():
         link, program = folder / name, ensure_package(package) / name
         if link.resolve() != program.resolve():
             link.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,8 @@ def command(folder: Path | None, path: str, target_namespace: str | None, once: 
     With no FOLDER, it takes a small example and shows a drift undone and an object pruned. It needs no cluster,
     Docker or Flux: etcd and Kubernetes come from PATH, or else from conda-forge into your cache folder.
     """
+    from kustos.insight.page.background import page_in_background
+    from kustos.kube.kubeconfig import load_config
     from kustos.sandbox.demo import EXAMPLE, running_demo
 
     if folder is None and path != ".":
@@ -47,8 +49,11 @@ def command(folder: Path | None, path: str, target_namespace: str | None, once: 
             source = folder.absolute() if folder else shutil.copytree(EXAMPLE, work / "example")
             _heading("Starting etcd, kube-apiserver, kube-controller-manager and kustos on loopback")
             click.echo("No Pods run here: objects are validated and stored, but there is no node.")
-            with running_demo(work, source, path, target_namespace) as demo:
+            with running_demo(work, source, path, target_namespace) as demo, ExitStack() as stack:
                 click.echo(f"kubeconfig:     {demo.plane.kubeconfig}\ncontroller log: {demo.controller.log}")
+                if not once:
+                    address = stack.enter_context(page_in_background(load_config(demo.plane.kubeconfig)))
+                    click.echo(f"status page:    {address}")
                 narrator = Narrator(demo)
                 _heading(f"Applying {source / path}")
                 ready = narrator.until_result()

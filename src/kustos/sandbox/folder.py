@@ -1,6 +1,7 @@
 """A local folder as source-controller would archive it, had it been committed."""
 
 import os
+import posixpath
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,9 +9,10 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from kustos.sandbox.errors import SandboxError
+from kustos.tree.files import TreeError
+from kustos.tree.sourceignore import IGNORE_FILE, SourceIgnore
 
 MAX_BYTES = 512 << 20
-IGNORE_FILE = ".sourceignore"
 GIT_FILES = [".gitignore", ".gitmodules", ".gitattributes"]
 # Left out unless the folder has ignore rules of its own.
 DEFAULT_RULES = [
@@ -25,21 +27,20 @@ Listing = dict[str, tuple[int, int, int]]
 
 def list_folder(root: Path) -> Listing:
     """Regular files only, less those that git ignores and those that the source's ignore rules exclude."""
+    ignore = SourceIgnore(root)
     try:
         files = dict(_walk(root, "", _ignored_by_git(root)))
-        own_rules = [
-            (name.removesuffix(IGNORE_FILE), _read_rules(root / name))
-            for name in sorted(files, key=len)
-            if name.rpartition("/")[2] == IGNORE_FILE
-        ]
+        has_rules = any(ignore.rules_in(posixpath.dirname(name)) for name in files)
+        verdicts = {name: ignore.verdict(name) for name in files}
     except OSError as error:
         raise _unreadable(error) from error
-    defaults = GIT_FILES if any(rules for _, rules in own_rules) else GIT_FILES + DEFAULT_RULES
-    scoped_rules = [("", GitIgnoreSpec.from_lines(defaults)), *own_rules]
+    except TreeError as error:
+        raise SandboxError(str(error)) from error
+    defaults = GitIgnoreSpec.from_lines(GIT_FILES if has_rules else GIT_FILES + DEFAULT_RULES)
     return {
         name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         for name, stat in files.items()
-        if not _is_excluded(name, scoped_rules)
+        if not (defaults.match_file(name) if verdicts[name] is None else verdicts[name])
     }
 
 
@@ -78,19 +79,3 @@ def _ignored_by_git(root: Path) -> set[str]:
     except FileNotFoundError:
         return set()
     return {name.rstrip("/") for name in os.fsdecode(output).split("\0")}
-
-
-def _read_rules(path: Path) -> GitIgnoreSpec:
-    lines = path.read_text(errors="replace").splitlines()
-    try:
-        return GitIgnoreSpec.from_lines(line for line in lines if line.strip() and not line.startswith("#"))
-    except ValueError as error:
-        raise SandboxError(f"{path}: {error}") from error
-
-
-def _is_excluded(name: str, scoped_rules: list[tuple[str, GitIgnoreSpec]]) -> bool:
-    """The deepest rules that speak of the file decide."""
-    for folder, rules in reversed(scoped_rules):
-        if name.startswith(folder) and (excluded := rules.check_file(name[len(folder) :]).include) is not None:
-            return excluded
-    return False

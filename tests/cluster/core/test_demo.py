@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -97,6 +98,8 @@ def test_it_follows_edits_until_ctrl_c(demo):
     kubeconfig = re.search(r"kubeconfig: +(\S+)", demo.output)[1]
     kubectl = ["kubectl", f"--kubeconfig={kubeconfig}", f"--cache-dir={demo.home / 'kubectl'}"]
     assert subprocess.check_output([*kubectl, "get", "configmaps", "-n=team", "-o=name"]).split() == [b"configmap/a"]
+    with urlopen(re.search(r"status page: +(\S+)", demo.output)[1]) as page:
+        assert b"kustos" in page.read()
 
     demo.write("apps/a.yaml", config_map("a", {"key": "edited"}))
     demo.wait_for("ConfigMap/team/a configured")
