@@ -5,7 +5,7 @@ import re
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _TERM = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|\u00b5s|\u03bcs|ms|s|m|h)")
-_LONGEST = 2**63 / 1e9
+LONGEST_DURATION = 2**63 / 1e9
 
 
 @functools.lru_cache(maxsize=256)
@@ -17,7 +17,7 @@ def parse_duration(text: str) -> float:
     while term := _TERM.match(unsigned, position):
         seconds += float(term[1]) * _UNITS[term[2]]
         position = term.end()
-    if position == 0 or position < len(unsigned) or seconds >= _LONGEST:
+    if position == 0 or position < len(unsigned) or seconds >= LONGEST_DURATION:
         raise ValueError(f"invalid duration {text!r}: write it like 90s, 10m or 1h30m")
     return -seconds if text.startswith("-") else seconds
 

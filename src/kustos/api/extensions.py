@@ -79,6 +79,11 @@ def extension_annotations(ks: Kustomization) -> dict[str, str]:
     return {key: value for key, value in (ks.metadata.annotations or {}).items() if key.lower().startswith(PREFIX)}
 
 
+def extension_settings(ks: Kustomization) -> dict[str, str]:
+    """Without an approval, which the controller itself removes."""
+    return {key: value for key, value in extension_annotations(ks).items() if key != APPROVE_PRUNE}
+
+
 def extensions_of(ks: Kustomization) -> Extensions:
     annotations = extension_annotations(ks)
     if not annotations:
@@ -97,6 +102,8 @@ def extensions_of(ks: Kustomization) -> Extensions:
     extensions = Extensions(**fields)
     if extensions.plan and not ks.spec.suspend:
         raise InvalidAnnotation(f"annotation {PREFIX}plan needs spec.suspend: true; remove the annotation to apply")
+    if extensions.drift is DriftMode.WATCH and ks.spec.kube_config:
+        raise InvalidAnnotation(f"annotation {PREFIX}drift: watch cannot follow a remote cluster (spec.kubeConfig)")
     return extensions
 
 

@@ -1,6 +1,6 @@
 """`kustomize.toolkit.fluxcd.io/v1` Kustomization."""
 
-from kustos.api.duration import parse_duration
+from kustos.api.duration import LONGEST_DURATION, parse_duration
 from kustos.api.meta import Condition, Key, Model, ObjectMeta
 from kustos.api.names import READY, REQUESTED_AT
 
@@ -177,6 +177,13 @@ class KustomizationStatus(Model, frozen=True):
 _NO_SPEC = KustomizationSpec(SourceReference("", ""), "0s", prune=False)
 
 
+def _seconds(duration: str) -> float:
+    try:
+        return parse_duration(duration)
+    except ValueError:  # The CRD's pattern lets through only a duration that is too long to hold.
+        return LONGEST_DURATION
+
+
 class Kustomization(Model, frozen=True):
     metadata: ObjectMeta
     spec: KustomizationSpec = _NO_SPEC
@@ -206,15 +213,15 @@ class Kustomization(Model, frozen=True):
 
     @property
     def interval(self) -> float:
-        return parse_duration(self.spec.interval)
+        return _seconds(self.spec.interval)
 
     @property
     def retry_interval(self) -> float:
-        return parse_duration(self.spec.retry_interval or self.spec.interval)
+        return _seconds(self.spec.retry_interval or self.spec.interval)
 
     @property
     def timeout(self) -> float:
-        wanted = parse_duration(self.spec.timeout) if self.spec.timeout else self.interval - SHORTEST_TIMEOUT
+        wanted = _seconds(self.spec.timeout) if self.spec.timeout else self.interval - SHORTEST_TIMEOUT
         return max(wanted, SHORTEST_TIMEOUT)
 
     @property

@@ -49,6 +49,7 @@ class Reason(StrEnum):
 
     # Upstream has none of these.
     DRIFT_CONTESTED = "DriftContested"
+    DRIFT_CORRECTED = "DriftCorrected"
     DRIFT_DETECTED = "DriftDetected"
     INVALID_ANNOTATION = "InvalidAnnotation"
     OUTSIDE_WINDOW = "OutsideWindow"
@@ -56,6 +57,7 @@ class Reason(StrEnum):
     PLAN_FAILED = "PlanFailed"
     PLAN_SUCCEEDED = "PlanSucceeded"
     PRUNE_DEFERRED = "PruneDeferred"
+    PRUNE_REFUSED = "PruneRefused"
     RESUMED = "Resumed"
     SUSPENDED = "Suspended"
     UNKNOWN_FIELD = "UnknownField"

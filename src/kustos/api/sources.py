@@ -1,6 +1,6 @@
 """The part of Flux's sources that a Kustomization reads."""
 
-from kustos.api.meta import Condition, Model, ObjectMeta
+from kustos.api.meta import Condition, Key, Model, ObjectMeta
 from kustos.api.names import ORIGIN_REVISION
 
 SOURCE_PLURALS = {
@@ -31,3 +31,7 @@ class SourceStatus(Model, frozen=True):
 class Source(Model, frozen=True):
     metadata: ObjectMeta
     status: SourceStatus = SourceStatus()
+
+    @property
+    def key(self) -> Key:
+        return self.metadata.key

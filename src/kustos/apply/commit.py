@@ -1,13 +1,13 @@
 """Carries out a validated step."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from kustos.api.errors import ApplyFailed
 from kustos.api.meta import Json, Key
 from kustos.api.names import FIELD_MANAGER
 from kustos.api.objects import DesiredObject, Mark, marks_of
 from kustos.apply.ownership import migration_patch, takeover_patch
-from kustos.apply.step import Action, ApplyOptions, Step
+from kustos.apply.step import ApplyOptions, Step
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import ApiError, KubeError
 from kustos.kube.resource import Resource
@@ -15,21 +15,24 @@ from kustos.kube.resource import Resource
 CONFLICT_ATTEMPTS = 5
 
 
-async def commit(
-    client: TenantClient, step: Step, options: ApplyOptions, wait_until_gone: Callable[[Step], Awaitable[None]]
-) -> Json:
-    """Returns the object as it now is."""
+async def commit(client: TenantClient, step: Step, options: ApplyOptions) -> Json:
+    """Returns the object as it now is. For a recreation, the old object must be gone by now."""
     resource, key = step.resource, step.ref.key
     assert resource
     try:
-        if step.action is Action.RECREATED:
-            await _delete_for_recreation(client, resource, step)
-            await wait_until_gone(step)
-        elif step.takes_over:
+        if step.takes_over:
             await _patch_metadata(client, resource, key, lambda live: takeover_patch(live, options.override_managers))
         return await client.apply(resource, key, step.body or step.desired.body, manager=FIELD_MANAGER)
     except KubeError as error:
         raise ApplyFailed(f"{step.ref} apply failed: {error}") from error
+
+
+async def delete_for_recreation(client: TenantClient, step: Step) -> None:
+    assert step.resource
+    try:
+        await _delete_as_inspected(client, step.resource, step)
+    except KubeError as error:
+        raise ApplyFailed(f"{step.ref} immutable field detected, failed to delete object: {error}") from error
 
 
 async def migrate_api_version(client: TenantClient, desired: DesiredObject) -> None:
@@ -64,16 +67,17 @@ async def _patch_metadata(
                 raise
 
 
-async def _delete_for_recreation(client: TenantClient, resource: Resource, step: Step) -> None:
+async def _delete_as_inspected(client: TenantClient, resource: Resource, step: Step) -> None:
     for attempts_left in reversed(range(CONFLICT_ATTEMPTS)):
         live = await client.find(resource, step.ref.key, metadata_only=True)
         if live is None:
-            return None
+            return
         if live["metadata"]["uid"] != step.live_uid or marks_of(live) & Mark.IGNORE:
             raise ApplyFailed(f"{step.ref} is not recreated: it was replaced or opted out since its dry-run")
         try:
             version = live["metadata"]["resourceVersion"]
-            return await client.delete(resource, step.ref.key, uid=step.live_uid, resource_version=version)
+            await client.delete(resource, step.ref.key, uid=step.live_uid, resource_version=version)
+            return
         except ApiError as error:
             if not error.object_missing and (error.code != 409 or not attempts_left):
                 raise

@@ -58,11 +58,12 @@ class Pruner:
                 ref = ObjectRef.parse(entry_id)
             except ValueError as error:
                 self.result.failures[entry_id] = (str(error), error)
-                return None
+                return
             try:
                 candidate = await self._read(entry_id, ref, stale[entry_id])
             except KubeError as error:
-                return self._fail(entry_id, f"{ref} query failed", error)
+                self._fail(entry_id, f"{ref} query failed", error)
+                return
             # An entry may spell a wanted cluster-scoped object with a namespace.
             if candidate and candidate.ref.id not in wanted_ids:
                 self.result.candidates.append(candidate)
@@ -82,7 +83,7 @@ class Pruner:
         try:
             for attempts_left in reversed(range(CONFLICT_ATTEMPTS)):
                 if candidate is None:
-                    return None
+                    return
                 if self._unreachable:
                     raise self._unreachable
                 try:
@@ -93,13 +94,14 @@ class Pruner:
                             uid=candidate.uid,
                             resource_version=candidate.resource_version,
                         )
-                    return self.result.deleted.append(candidate)
                 except ApiError as error:
-                    if error.object_missing:
-                        return self.result.deleted.append(candidate)
                     if error.code not in (404, 409) or not attempts_left:
                         raise
-                candidate = await self._read(first.id, first.ref, first.resource.version)
+                    if not error.object_missing:
+                        candidate = await self._read(first.id, first.ref, first.resource.version)
+                        continue
+                self.result.deleted.append(candidate)
+                return
         except KubeError as error:
             self._fail(first.id, f"{first.ref} delete failed", error)
 

@@ -46,9 +46,13 @@ class Step:
     # The field managers whose changes the step undoes.
     overrules: tuple[str, ...] = ()
 
+    @property
+    def outcome(self) -> str:
+        """In upstream's words, which filters on alerts may match."""
+        return str(Action.CREATED if self.action is Action.RECREATED else self.action)
+
     def __str__(self) -> str:
-        # Upstream's word for a recreation, which filters on alerts may match.
-        return f"{self.ref} {Action.CREATED if self.action is Action.RECREATED else self.action}"
+        return f"{self.ref} {self.outcome}"
 
     def __repr__(self) -> str:
         return f"Step({self})"  # The body may hold secrets.

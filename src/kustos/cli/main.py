@@ -6,6 +6,7 @@ import sys
 import click
 
 from kustos import __version__
+from kustos.cli.leading_options import command_first
 
 # Each is `command` in the module of the same name.
 COMMANDS = {
@@ -24,10 +25,14 @@ COMMANDS = {
     "suspend": "Stop reconciling a Kustomization.",
     "resume": "Reconcile a suspended Kustomization again.",
     "approve": "Approve a prune that is held by a prune limit.",
+    "completion": "Print the shell completion script.",
 }
 
 
 class LazyGroup(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, command_first(args))
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kustos.api.extensions import PruneLimit
+from kustos.api.kustomization import Kustomization
+from kustos.apply.step import ApplyOptions
 from kustos.credentials import CredentialSettings
 
 
@@ -48,3 +50,12 @@ class Settings:
     prune_limit: PruneLimit | None = None
     plugins: Mapping[str, str] = field(default_factory=dict)
     enable_helm: bool = False
+
+    def apply_options(self, ks: Kustomization) -> ApplyOptions:
+        return ApplyOptions(
+            ks.spec.force,
+            self.override_managers,
+            self.custom_stage_kinds,
+            self.migrate_api_version,
+            self.concurrent_ssa,
+        )

@@ -17,6 +17,10 @@ CRASH_RETRY = Next(30.0)
 _log = structlog.get_logger()
 
 
+class Interrupted(Exception):
+    """Its text is the cause, which is empty at shutdown."""
+
+
 class Turn:
     """One run's dealings with the scheduler."""
 
@@ -24,15 +28,16 @@ class Turn:
         self.key, self.priority, self.waited = taken
         # The causes for which a long wait should give way to a new run.
         self.interruptions: list[str] = []
-        self.on_interrupt: Callable[[], None] | None = None
+        self._on_interrupt: Callable[[], None] | None = None
         self._scheduler = scheduler
         self._holding = True
+        self._absences = 0
 
     def interrupt(self, cause: str) -> None:
         if cause not in self.interruptions:
             self.interruptions.append(cause)
-        if self.on_interrupt:
-            self.on_interrupt()
+        if self._on_interrupt:
+            self._on_interrupt()
 
     def absorb(self, cause: str) -> None:
         """Declares that the input named by `cause` has just been read."""
@@ -46,22 +51,21 @@ class Turn:
 
         While one run is being kept by a slow `peer`, the others that turn to it give up theirs at once.
         """
-        if not self._holding:
-            yield
-            return
-        scheduler, slow_peers, overran = self._scheduler, self._scheduler.slow_peers, False
+        slow_peers, away, overran = self._scheduler.slow_peers, False, False
 
-        def overrun() -> None:
-            nonlocal overran
-            overran = True
-            slow_peers[peer] += 1
+        def leave(overrun: bool) -> None:
+            nonlocal away, overran
+            away, overran = True, overrun
+            if overrun:
+                slow_peers[peer] += 1
+            self._absences += 1
             self.release()
 
         timer = None
         if after <= 0 or (peer is not None and slow_peers[peer]):
-            self.release()
+            leave(False)
         else:
-            timer = asyncio.get_running_loop().call_later(after, overrun)
+            timer = asyncio.get_running_loop().call_later(after, leave, True)
         try:
             yield
         finally:
@@ -71,10 +75,33 @@ class Turn:
                 slow_peers[peer] -= 1
                 if not slow_peers[peer]:
                     del slow_peers[peer]
+            self._absences -= away
             task = asyncio.current_task()
-            if not self._holding and not (task and task.cancelling()):
-                await scheduler.resume(self.priority)
+            if not (self._holding or self._absences or (task and task.cancelling())):
+                await self._scheduler.resume(self.priority)
                 self._holding = True
+                if self._absences:  # An enclosing block ran out of patience meanwhile.
+                    self.release()
+
+    @contextlib.asynccontextmanager
+    async def interruptible(self, *, grace: float = 0.0) -> AsyncIterator[None]:
+        """Ends the block with Interrupted, `grace` seconds after a new run has become due."""
+        loop = asyncio.get_running_loop()
+
+        def expire() -> None:
+            if scope.when() is None:
+                scope.reschedule(loop.time() + grace)
+
+        try:
+            async with asyncio.timeout(grace if self.interruptions else None) as scope:
+                self._on_interrupt = expire
+                yield
+        except TimeoutError:
+            if scope.expired():
+                raise Interrupted(next(iter(self.interruptions), "")) from None
+            raise
+        finally:
+            self._on_interrupt = None
 
     def release(self) -> None:
         if self._holding:

@@ -1,0 +1,211 @@
+"""Who else wants an object: what the Kustomizations of one source render at its current revision.
+
+Only those that have not applied the revision yet, and whose files have changed, are rendered. So are the
+Kustomizations that they in turn are about to create or edit.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from kustos.api.errors import ArtifactError
+from kustos.api.kustomization import Kustomization
+from kustos.api.meta import Key
+from kustos.api.names import GROUP, KIND
+from kustos.api.refs import ObjectRef
+from kustos.api.sources import Artifact, Source
+from kustos.artifacts import ArtifactStore, Unpacked
+from kustos.controller.catalog import LOCAL, Catalog, cluster_of
+from kustos.controller.inputs import render_inputs
+from kustos.controller.live import Spawn
+from kustos.controller.settings import Settings
+from kustos.credentials import Credentials
+from kustos.kube.client import Client
+from kustos.render import Rendered, Renderer
+
+LIFETIME = 60.0
+RENDER_TIMEOUT = 60.0
+DEEPEST_NESTING = 16
+
+_KUSTOMIZATION_SUFFIX = f"_{GROUP}_{KIND}"
+
+
+@dataclass
+class _Finding:
+    """What one existing Kustomization adds to a survey, its future children included."""
+
+    # Cluster, object and the Kustomization that wants it.
+    wants: list[tuple[str, ObjectRef, Key]] = field(default_factory=list)
+    # Those that could not be rendered. The errors are theirs to report: they may be another tenant's.
+    failures: list[Kustomization] = field(default_factory=list)
+
+
+class Survey:
+    """Of one artifact."""
+
+    def __init__(self, source_uid: str, artifact: Artifact, keys: list[Key]) -> None:
+        self.source_uid = source_uid
+        self.artifact = artifact
+        self.todo = dict.fromkeys(keys)
+        self.task: asyncio.Task[None] | None = None
+        self.finished_at = float("inf")
+        self._findings: dict[Key, _Finding] = {}
+        self._failing: dict[Key, _Finding] = {}
+        # By cluster and object less its namespace, then by namespace, then by the finding's owner.
+        self._wanted: dict[tuple[str, ObjectRef], dict[str, dict[Key, Key]]] = {}
+
+    @property
+    def complete(self) -> bool:
+        return not self.todo and (self.task is None or self.task.done())
+
+    def wanted_by(self, cluster: str, ref: ObjectRef) -> Iterator[Key]:
+        # A render may put a namespace on a cluster-scoped object, or leave one to be filled in.
+        by_namespace = self._wanted.get((cluster, ref._replace(namespace="")), {})
+        for namespace in (ref.namespace, "") if ref.namespace else by_namespace:
+            yield from by_namespace.get(namespace, {}).values()
+
+    def failures(self) -> Iterator[Kustomization]:
+        for finding in self._failing.values():
+            yield from finding.failures
+
+    def add(self, key: Key, finding: _Finding) -> None:
+        self.drop(key)
+        if finding.wants:
+            self._findings[key] = finding
+        if finding.failures:
+            self._failing[key] = finding
+        for cluster, ref, claimant in finding.wants:
+            by_namespace = self._wanted.setdefault((cluster, ref._replace(namespace="")), {})
+            by_namespace.setdefault(ref.namespace, {})[key] = claimant
+
+    def drop(self, key: Key) -> None:
+        self._failing.pop(key, None)
+        for cluster, ref, _ in self._findings.pop(key, _Finding()).wants:
+            self._wanted[cluster, ref._replace(namespace="")][ref.namespace].pop(key, None)
+
+
+class Handover:
+    def __init__(
+        self,
+        client: Client,
+        settings: Settings,
+        catalog: Catalog,
+        artifacts: ArtifactStore,
+        renderer: Renderer,
+        credentials: Credentials,
+        spawn: Spawn,
+    ) -> None:
+        self._client = client
+        self._settings = settings
+        self._catalog = catalog
+        self._artifacts = artifacts
+        self._renderer = renderer
+        self._credentials = credentials
+        self._spawn = spawn
+        self._surveys: dict[tuple[str, Key], Survey] = {}
+
+    async def survey(self, ks: Kustomization, source: Source, artifact: Artifact, patience: float) -> Survey:
+        """One that is not complete within `patience` goes on in the background."""
+        survey = self._surveys.get(ks.source_key)
+        if survey is None or (survey.source_uid, survey.artifact) != (source.metadata.uid, artifact):
+            keys = [each.key for each in self._catalog.users_of(*ks.source_key)]
+            survey = self._surveys[ks.source_key] = Survey(source.metadata.uid, artifact, keys)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while not survey.complete:
+                    if survey.task is None or survey.task.done():
+                        survey.task = self._spawn(self._complete(survey))
+                    await asyncio.wait([survey.task])
+        return survey
+
+    def changed(self, key: Key, old: Kustomization | None, new: Kustomization | None) -> None:
+        if old and new and (old.metadata.uid, old.metadata.generation) == (new.metadata.uid, new.metadata.generation):
+            return
+        if old and (survey := self._surveys.get(old.source_key)):
+            survey.drop(key)
+        if new and (survey := self._surveys.get(new.source_key)):
+            survey.todo[key] = None
+
+    def expire(self) -> None:
+        """Variables and keys change what a sibling renders too, and nothing tells us."""
+        before = asyncio.get_running_loop().time() - LIFETIME
+        self._surveys = {key: each for key, each in self._surveys.items() if each.finished_at > before}
+
+    async def _complete(self, survey: Survey) -> None:
+        count = 0
+        while survey.todo:
+            key, _ = survey.todo.popitem()
+            ks = self._catalog.get(key)
+            if ks and not ks.metadata.deletion_timestamp:
+                finding = _Finding()
+                await self._examine(survey, ks, finding)
+                latest = self._catalog.get(key)
+                if latest and latest.metadata.generation == ks.metadata.generation:
+                    survey.add(key, finding)
+            if (count := count + 1) % 500 == 0:
+                await asyncio.sleep(0)  # Most need no render, and thousands of them would hog the loop.
+        survey.finished_at = min(survey.finished_at, asyncio.get_running_loop().time())
+
+    async def _examine(self, survey: Survey, ks: Kustomization, finding: _Finding) -> None:
+        settled = ks.is_ready and ks.status.last_applied_revision == survey.artifact.revision
+        # The watch may not yet have brought the children of a parent that has just finished.
+        if settled and not any(self._is_unknown_child(entry.id) for entry in ks.status.entries):
+            return
+        try:
+            async with self._artifacts.open(survey.source_uid, survey.artifact, timeout=RENDER_TIMEOUT) as unpacked:
+                cached = self._renderer.cached(ks.metadata.uid, unpacked.index)
+                applied = ks.is_ready and ks.status.history and ks.status.history[0].digest
+                if settled or not (cached and cached.digest == applied):
+                    await self._explore(ks, unpacked, finding, settled, set())
+        except ArtifactError:
+            finding.failures.append(ks)
+
+    def _is_unknown_child(self, entry_id: str) -> bool:
+        namespace, _, rest = entry_id.partition("_")
+        name = rest.removesuffix(_KUSTOMIZATION_SUFFIX)
+        return name != rest and self._catalog.get(Key(namespace, name)) is None
+
+    async def _explore(
+        self, ks: Kustomization, unpacked: Unpacked, finding: _Finding, settled: bool, path: set[Key]
+    ) -> None:
+        try:
+            rendered = await self._render(ks, unpacked)
+        except ArtifactError:
+            return  # Its path is gone, so it wants nothing.
+        except Exception:
+            finding.failures.append(ks)
+            return
+        cluster = cluster_of(ks)
+        finding.wants += ((cluster, each.ref, ks.key) for each in rendered.objects)
+        if cluster != LOCAL or ks.spec.suspend or len(path) >= DEEPEST_NESTING:
+            return
+        for child in _kustomizations_in(rendered):
+            existing = self._catalog.get(child.key)
+            is_news = existing is None or (not settled and existing.spec != child.spec)
+            if is_news and child.source_key == ks.source_key and child.key not in path:
+                await self._explore(child, unpacked, finding, False, path | {child.key})
+
+    async def _render(self, ks: Kustomization, unpacked: Unpacked) -> Rendered:
+        inputs, unwrap = await render_inputs(self._client, self._credentials, self._settings, ks)
+        uid = ks.metadata.uid or f"future {ks.key}"
+        try:
+            return await self._renderer.render(
+                uid, unpacked.root, unpacked.index, inputs, timeout=RENDER_TIMEOUT, unwrap=unwrap
+            )
+        finally:
+            if not ks.metadata.uid:
+                self._renderer.forget(uid)
+
+
+def _kustomizations_in(rendered: Rendered) -> Iterator[Kustomization]:
+    for each in rendered.objects:
+        if each.ref.group_kind == (GROUP, KIND):
+            try:
+                child = msgspec.json.decode(each.body, type=Kustomization)
+            except msgspec.ValidationError:
+                continue  # The server will refuse it too.
+            # A UID written in a file must not reach another Kustomization's cache.
+            yield msgspec.structs.replace(child, metadata=msgspec.structs.replace(child.metadata, uid=""))

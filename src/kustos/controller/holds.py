@@ -1,0 +1,110 @@
+"""The reasons for which an object that is no longer wanted here must not be deleted yet."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from kustos.api.errors import AccessDenied, SourceMissing
+from kustos.api.extensions import LIMIT_TO_NAMESPACE
+from kustos.api.kustomization import Kustomization
+from kustos.api.meta import Key
+from kustos.api.refs import NAMESPACE_KIND, ObjectRef
+from kustos.apply.confine import home_namespace
+from kustos.apply.prune import Candidate
+from kustos.controller.catalog import cluster_of
+from kustos.controller.handover import Survey
+from kustos.controller.run import Run
+
+SURVEY_PATIENCE = 10.0
+
+
+class Hold(NamedTuple):
+    reason: str
+    # Whose next change may lift it.
+    blocker: Key | None = None
+    # A handover is the normal course of a move; the other holds deserve a warning.
+    is_handover: bool = False
+
+
+async def find_holds(run: Run, candidates: list[Candidate], wanted: Collection[ObjectRef]) -> dict[ObjectRef, Hold]:
+    """`wanted` are the objects that this Kustomization still applies."""
+    survey = await _survey(run)
+    # No await from here on, so that the caller can subscribe to the blockers with nothing missed.
+    doubt = _doubt(run, survey) if survey else None
+    holds = {}
+    for candidate in candidates:
+        if hold := _confinement(run, candidate.ref) or _handover(run, survey, candidate) or doubt:
+            holds[candidate.ref] = hold
+    own_contents = {part for ref in (*wanted, *holds) for part in (ref.namespace, ref.group_kind)}
+    for candidate in candidates:
+        if candidate.ref not in holds and (hold := _contents(run, candidate, own_contents)):
+            holds[candidate.ref] = hold
+    return holds
+
+
+async def _survey(run: Run) -> Survey | None:
+    services = run.services
+    try:
+        source = await services.sources.read(run.ks)
+    except (SourceMissing, AccessDenied):
+        return None
+    if source.status.artifact is None:
+        return None
+    async with run.turn.aside(after=0.5, peer=("survey", run.ks.source_key)):
+        return await services.handover.survey(run.ks, source, source.status.artifact, SURVEY_PATIENCE)
+
+
+def _confinement(run: Run, ref: ObjectRef) -> Hold | None:
+    if run.extensions.limit_to_namespace and ref.namespace != home_namespace(run.ks):
+        return Hold(f"it is outside the namespace that {LIMIT_TO_NAMESPACE} allows")
+    return None
+
+
+def _handover(run: Run, survey: Survey | None, candidate: Candidate) -> Hold | None:
+    """The entry is kept until the other's labels are on the object, or it could end up with no owner."""
+    me, cluster = run.ks.key, cluster_of(run.ks)
+    if other := _first_other(run.services.catalog.claimants_of(cluster, candidate.ref.id), me):
+        # Where both let go, the other finds our labels on the object, forgets it, and so wakes us.
+        return Hold(f"Kustomization {other} has it in its inventory", other, is_handover=True)
+    for other in survey.wanted_by(cluster, candidate.ref) if survey else ():
+        if other != me:
+            return Hold(f"Kustomization {other} is about to take it over", other, is_handover=True)
+        if not run.ks.metadata.deletion_timestamp:
+            return Hold("a newer revision or spec of this Kustomization has it", is_handover=True)
+    return None
+
+
+def _doubt(run: Run, survey: Survey) -> Hold | None:
+    if not survey.complete:
+        return Hold("the other Kustomizations of its source are still being rendered, to see if one wants it")
+    for sibling in survey.failures():
+        if sibling.key != run.ks.key and cluster_of(sibling) == cluster_of(run.ks) and _broke_lately(run, sibling):
+            return Hold(f"it may have moved to Kustomization {sibling.key}, which cannot be built", sibling.key)
+    return None
+
+
+def _broke_lately(run: Run, sibling: Kustomization) -> bool:
+    """One that was already broken while we still had the object must not block pruning for ever."""
+    if sibling.spec.suspend:
+        return False
+    earlier = next((each for each in run.ks.status.history if each.digest != run.render_digest), None)
+    if earlier is None:
+        return False
+    if sibling.status.last_applied_revision:
+        return sibling.status.last_applied_revision == (earlier.metadata or {}).get("revision")
+    created = sibling.metadata.creation_timestamp
+    return not sibling.metadata.uid or not created or created >= earlier.last_reconciled
+
+
+def _contents(run: Run, candidate: Candidate, own_contents: Collection[object]) -> Hold | None:
+    """A Namespace or a CRD takes its objects along."""
+    container = candidate.ref.name if candidate.ref.group_kind == NAMESPACE_KIND else candidate.defines
+    if container is None:
+        return None
+    me = run.ks.key
+    if other := _first_other(run.services.catalog.holders_in(cluster_of(run.ks), container), me):
+        return Hold(f"Kustomization {other} still has objects in it", other)
+    return Hold(f"Kustomization {me} itself still has objects in it") if container in own_contents else None
+
+
+def _first_other(keys: Iterable[Key], me: Key) -> Key | None:
+    return next((key for key in keys if key != me), None)

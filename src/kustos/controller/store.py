@@ -1,0 +1,88 @@
+"""A watch's objects, kept so that a newer reply from the server is never overwritten by older news."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Generic, TypeVar
+
+import msgspec
+
+from kustos.api.kustomization import Kustomization
+from kustos.api.meta import Key, version_number
+from kustos.api.sources import Source
+
+T = TypeVar("T", Kustomization, Source)
+
+
+def _version(item: Kustomization | Source) -> int:
+    return version_number(item.metadata.resource_version)
+
+
+class Store(Generic[T]):
+    def __init__(self, model: type[T], on_change: Callable[[Key, T | None, T | None], None]) -> None:
+        self._decode: Callable[[bytes], T] = msgspec.json.Decoder(model).decode
+        self._on_change: Callable[[Key, T | None, T | None], None] = on_change
+        self._items: dict[Key, T] = {}
+        # The watch has yet to reach what we hold for these. Versions are compared for no others,
+        # since a restored etcd makes them go backwards.
+        self._ahead: set[Key] = set()
+
+    def get(self, key: Key) -> T | None:
+        return self._items.get(key)
+
+    def from_watch(self, key: Key, body: bytes | None) -> None:
+        new = None if body is None else self._decode(body)
+        if key in self._ahead and new is not None:
+            lead = _version(self._items[key]) - _version(new)
+            if lead > 0:
+                return
+        self._ahead.discard(key)
+        self._replace(key, new)
+
+    def from_reply(self, body: bytes) -> T:
+        """Returns the newest version known."""
+        new = self._decode(body)
+        old = self._items.get(new.key)
+        # What the watch has not brought, or has taken away, is not added: nothing would ever remove it.
+        if old is None:
+            return new
+        if _version(old) >= _version(new):
+            return old
+        self._ahead.add(new.key)
+        self._replace(new.key, new)
+        return new
+
+    def _replace(self, key: Key, new: T | None) -> None:
+        old = self._items.get(key)
+        if new is None:
+            self._items.pop(key, None)
+        elif old is not None and old.metadata.resource_version == new.metadata.resource_version:
+            return
+        else:
+            self._items[key] = new
+        self._on_change(key, old, new)
+
+
+class Index:
+    """Which Kustomizations have a term, in the order of their arrival."""
+
+    def __init__(self) -> None:
+        # Most terms have one holder, for whom a dict would be five times the memory.
+        self._holders: dict[Hashable, Key | dict[Key, None]] = {}
+
+    def __getitem__(self, term: Hashable) -> Iterator[Key]:
+        holders = self._holders.get(term)
+        return iter(holders if isinstance(holders, dict) else [holders] if holders else ())
+
+    def update(self, key: Key, old_terms: Iterable[Hashable], new_terms: Iterable[Hashable]) -> None:
+        old, new = set(old_terms), set(new_terms)
+        for term in old - new:
+            holders = self._holders[term]
+            if isinstance(holders, dict) and len(holders) > 1:
+                del holders[key]
+            else:
+                del self._holders[term]
+        for term in new - old:
+            holders = self._holders.setdefault(term, key)
+            if isinstance(holders, dict):
+                holders[key] = None
+            elif holders != key:
+                self._holders[term] = {holders: None, key: None}
