@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import pyrage
+import yaml
+
 
 def run(program, *arguments, data=b"", env=None):
     """Nothing of the user's environment, such as keys or cloud profiles, reaches the program."""
@@ -80,3 +83,13 @@ def gpg_home():
             yield gpg
         finally:
             run("gpgconf", "--kill", "gpg-agent", env=gpg.env)
+
+
+def encrypt_for_service(manifest, service, wrap):
+    """The encrypted object, with its data key handed over to a key service: `wrap(data key)` gives the entry."""
+    key = AgeKey.generate()
+    encrypted = yaml.safe_load(encrypt_manifest(manifest, age=key.recipient))
+    armored = encrypted["sops"].pop("age")[0]["enc"]
+    data_key = pyrage.decrypt(armored.encode(), [pyrage.x25519.Identity.from_str(key.identity.split()[-1])])
+    encrypted["sops"][service] = [wrap(data_key) | {"created_at": "2026-01-01T00:00:00Z"}]
+    return encrypted

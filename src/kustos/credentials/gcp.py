@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC
+from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from yarl import URL
 
 from kustos.api.meta import Json
 from kustos.credentials.cache import Expiring
-from kustos.credentials.errors import CredentialError
+from kustos.credentials.errors import CredentialError, ServiceRefused
 from kustos.credentials.fields import decode_base64
 from kustos.credentials.http import request_json, text_at
 from kustos.credentials.identity import Identity, annotation
@@ -116,9 +116,19 @@ async def _identity_token(identity: Identity, audiences: Sequence[str] = ()) -> 
             issuer = f"https://container.googleapis.com/v1/projects/{project}/locations/{location}/clusters/{name}"
             audience = f"identitynamespace:{pool}:{issuer}"
         proof = await identity.kubernetes_token(audiences or [pool])
-        return await _token(identity, lambda: _federated_credentials(audience, proof.value, email))
+        federated = await _token(identity, lambda: _federated_credentials(audience, proof.value))
+        return await _impersonate(email, federated.value) if email else federated
 
     return await identity.cached(("gcp", *audiences), fetch)
+
+
+async def _impersonate(email: str, token: str) -> Expiring[str]:
+    url = URL(f"{IAM_CREDENTIALS_URL}/v1/projects/-/serviceAccounts/{email}:generateAccessToken")
+    try:
+        issued = await request_json("POST", url, {"Authorization": f"Bearer {token}"}, {"scope": _SCOPES})
+    except ServiceRefused as error:
+        raise CredentialError(f"failed to impersonate {email}: {error}") from None
+    return Expiring(text_at(issued, "accessToken"), datetime.fromisoformat(text_at(issued, "expireTime")).timestamp())
 
 
 async def _token(identity: Identity, make_credentials: Callable[[], Any]) -> Expiring[str]:
@@ -150,20 +160,18 @@ def _own_cluster() -> tuple[str, ...]:
     return tuple(_metadata.get(_transport(), path) for path in _GKE_METADATA)
 
 
-def _federated_credentials(audience: str, proof: str, email: str) -> Any:
+def _federated_credentials(audience: str, proof: str) -> Any:
     from google.auth import identity_pool
 
     class Supplier(identity_pool.SubjectTokenSupplier):
         def get_subject_token(self, context: Any, request: Any) -> str:
             return proof
 
-    impersonation = f"{IAM_CREDENTIALS_URL}/v1/projects/-/serviceAccounts/{email}:generateAccessToken"
     return identity_pool.Credentials(
         audience=audience,
         subject_token_type="urn:ietf:params:oauth:token-type:jwt",
         token_url=f"{STS_URL}/v1/token",
         subject_token_supplier=Supplier(),
-        service_account_impersonation_url=impersonation if email else None,
         scopes=_SCOPES,
     )
 

@@ -21,6 +21,7 @@ class Decryptor:
     def __init__(self, keys: Keyring, unwrap: Unwrap | None = None, tree: FileTree | None = None) -> None:
         self._opener = Opener(keys, unwrap)
         self._tree = tree
+        self._plaintexts: set[str] = set()
 
     @property
     def used_remote_keys(self) -> bool:
@@ -29,11 +30,12 @@ class Decryptor:
     @property
     def plaintexts(self) -> set[str]:
         """Every value decrypted so far, and the text behind those that are base64."""
-        found = set(self._opener.plaintexts)
-        for text in self._opener.plaintexts:
+        fresh = self._opener.plaintexts
+        while fresh:
+            self._plaintexts.add(text := fresh.pop())
             with suppress(ValueError):
-                found.add(base64.b64decode(text, validate=True).decode())
-        return found
+                self._plaintexts.add(base64.b64decode(text, validate=True).decode())
+        return self._plaintexts
 
     def read_input(self, path: str, data: bytes, role: str) -> bytes:
         """`role` is "patch", or for a secretGenerator "env", "file" or "file:<key>". Plain files pass through."""
@@ -46,7 +48,7 @@ class Decryptor:
         try:
             if len(data) > MAX_ENCRYPTED_FILE_BYTES:
                 raise SopsError(f"its size ({len(data)} bytes) exceeds the limit ({MAX_ENCRYPTED_FILE_BYTES})")
-            return self._open(data, form, form)
+            return self._opener.open_file(data, form)
         except SopsError as error:
             raise BuildFailed(f"error decrypting sources: {path} (as {form.value}): {error}") from None
 
@@ -67,24 +69,14 @@ class Decryptor:
         return obj | {"data": {key: self._secret_field(obj, key, value) for key, value in data.items()}}
 
     def _secret_field(self, secret: Json, key: str, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        try:
-            data = binascii.a2b_base64(value.replace("\n", "").replace("\r", ""), strict_mode=True)
-        except ValueError:
-            return value  # the API server says what is wrong with it
+        data = _decoded(value)
         source = Format.of_encrypted(data)
         if source is None:
             return value
         try:
-            return base64.b64encode(self._open(data, source, Format.of_name(key))).decode()
+            return base64.b64encode(self._opener.open_file(data, source, Format.of_name(key))).decode()
         except SopsError as error:
-            raise self._failure(secret, value.partition("\n")[0], f"Secret field '{key}': {error}", data) from None
-
-    def _open(self, data: bytes, source: Format, target: Format) -> bytes:
-        plain = self._opener.open_file(data, source, target)
-        self._opener.plaintexts.add(base64.b64encode(plain).decode())  # as a Secret will hold it
-        return plain
+            raise self._failure(secret, str(value).partition("\n")[0], f"Secret field '{key}': {error}", data) from None
 
     def _failure(self, obj: Json, trace: str, problem: str, content: bytes | None = None) -> BuildFailed:
         path = self._file_with(trace.encode(errors="replace"), content)
@@ -102,13 +94,34 @@ class Decryptor:
         return None
 
 
-def refuse_encrypted(obj: Json) -> None:
-    """Raise for a Secret that is still encrypted, which the API server would otherwise store as it is."""
-    if "sops" in obj and obj.get("kind") == "Secret" and obj.get("apiVersion") == "v1" and not _opted_out(obj):
+def refuse_encrypted(obj: Json, *, values_too: bool = False) -> None:
+    """Raise for a Secret that is still encrypted, which would otherwise be stored as it is.
+
+    `values_too` is for where no decryption is configured: a Secret generated from encrypted files then counts.
+    """
+    if obj.get("kind") != "Secret" or obj.get("apiVersion") != "v1" or _opted_out(obj):
+        return
+    if "sops" in obj or (values_too and _holds_ciphertext(obj.get("data"))):
         raise ReconcileError(
-            f"{ObjectRef.of(obj)} is SOPS encrypted, "
-            "configuring decryption is required for this secret to be reconciled"
+            f"{ObjectRef.of(obj)} is SOPS encrypted, configuring decryption is required for this secret to be "
+            f"reconciled; to apply it as it is, annotate it with {_OPT_OUT}: disabled"
         )
+
+
+def _holds_ciphertext(data: object) -> bool:
+    values = {key: _decoded(value) for key, value in data.items()} if isinstance(data, dict) else {}
+    return any(
+        b"ENC[AES256_GCM," in value and (key == "sops_mac" or Format.of_encrypted(value))
+        for key, value in values.items()
+    )
+
+
+def _decoded(value: object) -> bytes:
+    """Empty for what is not base64: the API server says what is wrong with that."""
+    try:
+        return binascii.a2b_base64(str(value).replace("\n", "").replace("\r", ""), strict_mode=True)
+    except ValueError:
+        return b""
 
 
 def _opted_out(obj: Json) -> bool:

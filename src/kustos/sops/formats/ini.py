@@ -105,14 +105,14 @@ def _key_lines(section: Branch) -> list[str]:
     width = max((len(to_bytes(key)) for key in values), default=0)
     lines = []
     for key, text in values.items():
-        lines += _comment_lines(comments.get(key, ""))
+        lines += _comment_lines(comments.get(key, "").strip())
         lines.append(f"{key}{' ' * (width - len(to_bytes(key)))} = {text}")
     return lines
 
 
 def _comment_lines(comment: str) -> list[str]:
     lines = filter(None, comment.split("\n"))
-    return [f"{line[0]} {line[1:].strip()}" if line[0] in "#;" else f"; {line.strip()}" for line in lines]
+    return [f"{line[0]} {line[1:].strip()}" if line[0] in "#;" else f"; {line}" for line in lines]
 
 
 def _quote_key(key: str) -> str:
