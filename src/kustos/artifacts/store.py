@@ -143,7 +143,7 @@ class ArtifactStore:
 
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=self._folder) as archive:
+            with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(self._folder)) as archive:
                 async with asyncio.timeout_at(entry.deadline) as entry.timer:
                     await self._downloader.fetch(entry.artifact.url, entry.artifact.digest, archive, remember)
                 entry.timer = None

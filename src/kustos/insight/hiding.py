@@ -74,7 +74,7 @@ def _replace(value: Any, masked: dict[str, str]) -> Any:
     if isinstance(value, dict):
         result: Json = {}
         for key, item in value.items():
-            name = masked.get(key, key)
+            name: str = masked.get(key) or key
             while name != key and (name in result or name in value):
                 name += "*"
             result[name] = _replace(item, masked)

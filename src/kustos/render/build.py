@@ -1,7 +1,6 @@
 """Running the Kustomize engine as Flux runs kustomize."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kustos.api.errors import BuildFailed
 from kustos.api.meta import Json
@@ -9,7 +8,6 @@ from kustos.kustomize.context import BuildOptions, Context
 from kustos.kustomize.engine import _build
 from kustos.kustomize.errors import BuildError
 from kustos.kustomize.folder import INPUT_ERRORS
-from kustos.kustomize.remote import RemoteLoader
 from kustos.render.model import RenderInputs
 from kustos.render.root import RootFolder
 from kustos.tree import FileTree
@@ -18,27 +16,25 @@ from kustos.tree import FileTree
 @dataclass(frozen=True, slots=True)
 class Built:
     objects: list[Json]
-    unquoted: dict[int, str]
-    """The strings with a variable that were written without quotes, by their `id`."""
     warnings: list[str]
     ran_programs: bool
 
 
-def build_folder(
-    tree: FileTree,
-    path: str,
-    inputs: RenderInputs,
-    remote: RemoteLoader | None,
-    read_input: Callable[[str, bytes, str], bytes] | None,
-) -> Built:
-    options = BuildOptions(remote=remote, read_input=read_input, keep_builtin_schema=True, legacy_order=False)
-    unquoted: dict[int, str] = {}
+def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: BuildOptions) -> Built:
+    plugins = None
+    if inputs.plugins or inputs.helm:
+        from kustos.kustomize.external import ExternalPlugins
+
+        plugins = ExternalPlugins(inputs.plugins, inputs.helm)
+    options = replace(options, plugins=plugins, keep_builtin_schema=True, legacy_order=False)
     try:
         root = RootFolder(Context(options), tree, path, inputs.spec)
         objects = _build(root)
     except (BuildError, *INPUT_ERRORS) as error:
         raise BuildFailed(f"kustomize build failed: {error}") from None
+    except RecursionError:
+        raise BuildFailed("kustomize build failed: the objects or their kustomizations are nested too deeply") from None
     if root.unknown_field and not objects:
         # Upstream would take a misspelt `resources` for an empty list, and prune everything.
         raise BuildFailed(f"kustomize build failed: {root.unknown_field}")
-    return Built(objects, unquoted, [root.unknown_field] if root.unknown_field else [], False)
+    return Built(objects, [root.unknown_field] if root.unknown_field else [], plugins is not None and plugins.used)

@@ -10,6 +10,7 @@ from kustos.api.masking import Masker
 from kustos.api.meta import Json
 from kustos.api.objects import DesiredObject
 from kustos.api.refs import ObjectRef
+from kustos.kustomize.context import BuildOptions
 from kustos.kustomize.remote import RemoteLoader
 from kustos.render.build import build_folder
 from kustos.render.decrypt import Decryptor, refuse_encrypted
@@ -74,8 +75,9 @@ class _Steps:
 
     def run(self, remote: RemoteLoader | None) -> list[DesiredObject]:
         read_input = self._decryptor.read_input if self._decryptor else None
-        built = build_folder(self._tree, self._folder(), self._inputs, remote, read_input)
-        self._substitution.unquoted, self.ran_programs = built.unquoted, built.ran_programs
+        options = BuildOptions(remote=remote, read_input=read_input, keep_unquoted=self._substitution.needs_quoting)
+        built = build_folder(self._tree, self._folder(), self._inputs, options)
+        self.ran_programs = built.ran_programs
         try:
             documents = read_objects(self._in_the_clear(built.objects))
         except ValueError as error:

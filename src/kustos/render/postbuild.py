@@ -1,7 +1,7 @@
 """`spec.postBuild`: substituting variables in the built objects."""
 
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ from kustos.api.names import GROUP
 from kustos.envsubst import Expander, SubstitutionError, UnsetVariable
 from kustos.render.model import RenderInputs
 from kustos.yamlio import YamlError, dump
+from kustos.yamlio.nodes import Unquoted, to_plain
 from kustos.yamlio.reader import load_first_yaml11
 
 _OPT_OUT = f"{GROUP}/substitute"
@@ -28,7 +29,6 @@ class Substitution:
         post_build = inputs.spec.post_build
         self._variables = inputs.variables | ((post_build and post_build.substitute) or {})
         self._inputs = inputs
-        self.unquoted: Container[int] = ()  # as in `Built`
         always = bool(post_build and post_build.substitute_strategy == "Always")
         self._active = bool(post_build and (self._variables or always or postpone))
         self._bad_name = next((name for name in sorted(self._variables) if not _NAME.fullmatch(name)), None)
@@ -45,9 +45,14 @@ class Substitution:
                 if self._variables[name] in secret:
                     yield from results
 
+    @property
+    def needs_quoting(self) -> bool:
+        """Whether the build must say which strings were written without quotes."""
+        return self._active and self._inputs.typed_substitution
+
     def apply(self, obj: Json, is_secret: Callable[[str], bool]) -> Json:
         if not self._active or _opted_out(obj):
-            return obj
+            return to_plain(obj) if self.needs_quoting else obj
         if self._bad_name is not None:
             pattern = "^[_[:alpha:]][_[:alpha:][:digit:]]*$"
             raise _failure(obj, f"'{self._bad_name}' var name is invalid, must match '{pattern}'")
@@ -73,7 +78,7 @@ class Substitution:
             return expanded
         if isinstance(value, list):
             return [self._by_scalar(item) for item in value]
-        if id(value) in self.unquoted:
+        if isinstance(value, Unquoted):
             return self._as_yaml(value)
         return self._string(value) if isinstance(value, str) else value
 
@@ -87,7 +92,7 @@ class Substitution:
 
     def _as_yaml(self, text: str) -> Any:
         """One scalar, typed as upstream would type it, but unable to reach its neighbours."""
-        document = load_first_yaml11(self._in_yaml.expand(dump({"value": text})), "")
+        document = load_first_yaml11(self._in_yaml.expand(dump({"value": str(text)})), "")
         if not isinstance(document, dict) or len(document) != 1:
             raise SubstitutionError("the value of a variable adds fields to the object")
         return document["value"]
@@ -95,7 +100,7 @@ class Substitution:
     def _explain(self, obj: Json, error: Exception, is_secret: Callable[[str], bool]) -> str:
         """A line of the printed object would mean nothing to its author, so find the field that fails alone."""
         for path, text in _strings(obj, ""):
-            quoted = self._inputs.typed_substitution and id(text) not in self.unquoted
+            quoted = self._inputs.typed_substitution and not isinstance(text, Unquoted)
             try:
                 self._string(text) if quoted else self._as_yaml(text)
             except (SubstitutionError, YamlError) as own:

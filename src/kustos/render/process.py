@@ -22,9 +22,7 @@ class WorkerDied(BuildFailed):
 
 
 def out_of_memory(limit: int) -> BuildFailed:
-    return BuildFailed(
-        f"kustomize build failed: it needs more than the limit of {limit >> 20} MiB of memory"
-    )
+    return BuildFailed(f"kustomize build failed: it needs more than the limit of {limit >> 20} MiB of memory")
 
 
 class Worker:

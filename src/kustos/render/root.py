@@ -83,7 +83,7 @@ class RootFolder(Folder):
             file.build_metadata = list(spec.build_metadata)
         for index, patch in enumerate(spec.patches):
             self._from_spec["patches", len(file.patches)] = f"spec.patches[{index}]"
-            target = patch.target and model.Target(**msgspec.structs.asdict(patch.target))
+            target = model.Target(**msgspec.structs.asdict(patch.target)) if patch.target else None
             file.patches.append(model.Patch(patch=patch.patch, target=target))
         for index, component in enumerate(spec.components):
             if _NOT_LOCAL.match(component):

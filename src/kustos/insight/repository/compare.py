@@ -40,8 +40,8 @@ def compare(base: list[Unit], head: list[Unit], *, show_secrets: bool = False) -
         masker = unit.masker | (old_unit.masker if old_unit else Masker())
         yield Change.of(
             key[1],
-            old and _comparable(old),
-            new and _comparable(new),
+            _comparable(old) if old else None,
+            _comparable(new) if new else None,
             None if show_secrets else masker,
             owner=str(unit.kustomization.key),
             note="; ".join(notes),

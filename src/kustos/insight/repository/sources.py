@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathspec import PathSpec
+from pathspec import PathSpec, Pattern
 
 from kustos.api.kustomization import Kustomization
 from kustos.tree.files import FileTree, Found, TreeError
@@ -29,7 +29,7 @@ class SourceTree(FileTree):
     """A folder as source-controller packs it: with no links, and nothing that a `.sourceignore` excludes."""
 
     def __init__(self, root: Path) -> None:
-        self._rules: dict[str, PathSpec | None] = {}
+        self._rules: dict[str, list[Pattern]] = {}
         super().__init__(root)
 
     def _entry(self, path: str, asked: str) -> Found:
@@ -51,23 +51,24 @@ class SourceTree(FileTree):
                 yield name
 
     def _ignored(self, path: str) -> bool:
-        """The last rule that matches decides, and a deeper file's rules come later."""
+        """The last rule that matches the path or a folder above it decides, and a deeper file's rules come later."""
         folder = path.rstrip("/")
         while folder:
             folder = posixpath.dirname(folder)
-            rules = self._rules_in(folder)
-            verdict = rules.check_file(path[len(folder) :].lstrip("/")).include if rules else None
-            if verdict is not None:
-                return verdict
+            relative = path[len(folder) :].lstrip("/")
+            candidates = [relative, *(relative[: at + 1] for at, each in enumerate(relative) if each == "/")]
+            for rule in reversed(self._rules_in(folder)):
+                if rule.include is not None and any(rule.match_file(each) for each in candidates):
+                    return rule.include
         return False
 
-    def _rules_in(self, folder: str) -> PathSpec | None:
+    def _rules_in(self, folder: str) -> list[Pattern]:
         if folder not in self._rules:
             path = posixpath.join(folder, _IGNORE_FILE)
             file = Path(self._prefix + path)
             try:
-                lines = file.read_text(errors="replace").splitlines() if file.is_file() else None
-                self._rules[folder] = PathSpec.from_lines("gitignore", lines) if lines else None
+                lines = file.read_text(errors="replace").splitlines() if file.is_file() else []
+                self._rules[folder] = list(PathSpec.from_lines("gitignore", lines).patterns)
             except (OSError, ValueError) as error:
                 raise TreeError(f"{path}: {error}") from None
         return self._rules[folder]
