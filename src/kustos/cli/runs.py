@@ -94,7 +94,8 @@ class Runs:
         if deleting or not handled or summary.phase in (Phase.PROGRESSING, Phase.DELETING):
             return None
         message = one_line(short_revision(summary.message))
-        if summary.phase is Phase.READY or summary.reason == Reason.PLAN_SUCCEEDED or ks.is_ready:
+        only_waits_for_window = summary.reason == Reason.OUTSIDE_WINDOW and ks.is_ready
+        if summary.phase is Phase.READY or summary.reason == Reason.PLAN_SUCCEEDED or only_waits_for_window:
             return f"is {coloured(summary.phase)}: {message}"
         if summary.reason == Reason.DEPENDENCY_NOT_READY:
             async with self._slots:

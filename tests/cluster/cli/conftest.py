@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import structlog
 import yaml
 from click.testing import CliRunner
 
@@ -59,3 +60,11 @@ def kustos_as(flux, tmp_path):
 @pytest.fixture
 def kustos(kustos_as):
     return kustos_as()
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_it_was():
+    """Commands that watch configure the logs of their process, which here is the tests' own."""
+    config = structlog.get_config()
+    yield
+    structlog.configure(**config)

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import socket
 import subprocess
 import sys
 
@@ -53,6 +54,8 @@ def test_refusals_are_one_line(api, kustos, kustos_as):
     assert "does not accept your credentials" in kustos_as("wrong").error("why", "app")
     assert "there is no context 'absent'" in kustos.error("tree", "app", "--context", "absent")
     assert "invalid name" in kustos.error("why", "..")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in kustos.error("ui", "--port", taken.getsockname()[1])
 
 
 def test_a_cluster_without_flux_is_named_as_such(kustos, remote_plane):

@@ -5,7 +5,7 @@ import { NODE } from "./layout.js";
 
 const MOST_EDGES = 600;
 const LABELLED_FROM = 0.42;
-const DIMMED = 0.3;
+const DIMMED = 0.45;
 const FONT = "Inter, system-ui, sans-serif";
 
 export function paint(canvas, view, nodes, { selected, isLit }) {
