@@ -41,7 +41,7 @@ async def _unmet(reader: Reader, ks: Kustomization, key: Key, ready_expr: str) -
     settled = summarize(dependency).phase is Phase.READY
     if ready_expr:
         finding = await _against_expression(reader, ks, ref_of(dependency), obj, ready_expr)
-        return finding and Lead(finding, [] if settled else [dependency])
+        return Lead(finding, [] if settled else [dependency]) if finding else None
     if not dependency.is_ready:
         return dependency
     if dependency.source_key != ks.source_key:

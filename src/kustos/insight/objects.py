@@ -72,13 +72,13 @@ def health_checks_of(ks: Kustomization) -> dict[ObjectRef, str]:
     checks = {}
     for check in ks.spec.health_checks:
         group, version = split_api_version(check.api_version or "apps/v1")
-        checks[ObjectRef(check.namespace, check.name, group, check.kind)] = version
+        checks[ObjectRef(check.namespace or ks.key.namespace, check.name, group, check.kind)] = version
     return checks
 
 
 async def labelled_workloads(reader: Reader, ks: Kustomization) -> dict[ObjectRef, str]:
     """Upstream adds to the inventory only when a run ends, so until then only labels tell what it waits for."""
-    found = {}
+    found: dict[ObjectRef, str] = {}
     with contextlib.suppress(KubeError):
         target = await reader.target_of(ks)
         await target.cluster.discovery.refresh()
@@ -133,6 +133,8 @@ class _Observer:
         except KubeError as error:
             return _all(refs, State.UNKNOWN, str(error))
         resource = discovery.known(group, kind, version) or preferred
+        if not resource.namespaced:
+            refs = [ref._replace(namespace="") for ref in refs]
         metadata_only = not self._rules.needs_body(group, kind)
         listed = await self._owned_objects(resource, refs, metadata_only) if len(refs) >= WORTH_A_LIST else {}
         return await asyncio.gather(*(self._one(resource, ref, listed.get(ref.key), metadata_only) for ref in refs))

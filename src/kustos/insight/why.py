@@ -158,7 +158,9 @@ async def _while_checking(reader: Reader, ks: Kustomization, lead: Lead) -> None
     awaited = awaited | {ref: version for ref, version in inventory.items() if extensions.waits_for(ref)}
     awaited.pop(ref_of(ks), None)
     unhealthy = [each for each in await observe(reader, ks, awaited) if not each.healthy]
-    lead.behind = await leads_from(reader, ks, unhealthy)
+    # The inventory also has objects that are never waited for, so those that the failure names are preferred.
+    blamed = [each for each in unhealthy if f"{each.ref} status" in finding.message]
+    lead.behind = await leads_from(reader, ks, blamed or unhealthy)
     finding.passing = True
     if finding.state == Phase.FAILED:
         finding.advice = f"Its objects are healthy now. Check again: {advice.kustos_command('reconcile', ks.key)}"

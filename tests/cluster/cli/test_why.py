@@ -2,6 +2,7 @@
 
 import pytest
 
+from kustos.sandbox.crds import schemaless_crd
 from tests.support.manifests import config_map, deployment, manifest, service_account
 from tests.support.waiting import eventually
 
@@ -137,3 +138,22 @@ def test_a_deletion_names_the_finalizer_that_holds_it(flux, api, kustos):
     flux.deploy(files, deletionPolicy="WaitForTermination").delete(wait=False)
     eventually(lambda: "example.com/hold" in kustos.json("why", "app")["rootCauses"][0]["advice"])
     api.force_delete("ConfigMap", "a")
+
+
+def test_follows_a_named_health_check_to_the_source_of_a_helm_release(flux, api, kustos):
+    crd = schemaless_crd("HelmRelease", "helm.toolkit.fluxcd.io")
+    api.install_crd(crd)
+    try:
+        fail_source(api, flux.source(name="chart", kind="OCIRepository"), "MANIFEST_UNKNOWN")
+        reference = {"apiVersion": "helm.toolkit.fluxcd.io/v1", "kind": "HelmRelease", "name": "db"}
+        spec = {"spec": {"chartRef": {"kind": "OCIRepository", "name": "chart"}}}
+        api.create(manifest("helm.toolkit.fluxcd.io/v1", "HelmRelease", "db", spec))
+        api.set_status("HelmRelease", "db", {"conditions": [{"type": "Stalled", "status": "True"}]})
+        check = reference | {"namespace": flux.namespace}
+        flux.kustomization(flux.source({"a.yaml": config_map("a")}), healthChecks=[check]).wait_reason(
+            "HealthCheckFailed"
+        )
+        eventually(lambda: [step[2] for step in path_of(kustos.json("why", "app"))] == ["app", "db", "chart"])
+    finally:
+        api.delete("CustomResourceDefinition", crd["metadata"]["name"])
+        api.wait_gone("CustomResourceDefinition", crd["metadata"]["name"])
