@@ -13,11 +13,13 @@ MASK = "***"
 _ANYWHERE = 6  # from this length a value is hidden wherever it stands
 _AS_WORD = 4  # from this length, where it is not part of a longer word or number; below, only where quoted as a value
 _FRAGMENT = 8  # any two fragments' worth of a long value is hidden, whatever was cut off around it
+_LONGEST_PASSWORD = 256  # a longer value is taken for a file, whose single words say little
 _KEYWORDS = frozenset({"true", "false", "null", "none"})
 
 _QUOTES = "\"'`"
 _VALUE_LEAD = re.compile(r"(?:[Vv]alue:? ?|got:? |number |found:? |=)\Z")
 _ELLIPSIS = re.compile(r"[\"'`]([^\"'`\n]+?) ?(?:\.\.\.|…)")
+_QUOTED = re.compile(r"""(?=["'`]([^"'`\\\n]+)\\?["'`])""")
 _GO_ESCAPED = re.compile(r"[^ !#-\[\]-~]")
 _GO_ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
 _GO_JSON_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
@@ -40,6 +42,7 @@ class Masker:
         spellings = {spelling for value in self._values for spelling in _spellings(value)}
         spans = [span for spelling in spellings if spelling in text for span in _occurrences(text, spelling)]
         spans += _abbreviations(text, spellings)
+        spans += _quoted_parts(text, self._values)
         spans += _fragments(text, spellings)
         return _blank(text, spans)
 
@@ -77,7 +80,7 @@ def _spellings(value: str) -> Iterator[str]:
     if len(value) >= _ANYWHERE:
         texts.update((value.lower(), value.upper()))  # ${var,,} and ${var^^}
         yield from _embedded_base64(raw)
-    if _AS_WORD <= len(raw) <= 256:
+    if _AS_WORD <= len(raw) <= _LONGEST_PASSWORD:
         yield ", ".join(map(hex, raw))  # Go's %#v of bytes
         yield " ".join(map(str, raw))  # and its %v
         yield quote(raw, safe="")
@@ -163,6 +166,15 @@ def _abbreviations(text: str, spellings: set[str]) -> Iterator[Span]:
     for match in _ELLIPSIS.finditer(text):
         opening = match.group(1).rstrip("\ufffd")  # the cut may split a character
         if any(spelling.startswith(opening) for spelling in spellings):
+            yield match.span(1)
+
+
+def _quoted_parts(text: str, values: frozenset[str]) -> Iterator[Span]:
+    """What a parser picks out of a password that it took for syntax, as in "unknown anchor 'hunter2'"."""
+    passwords = "\n".join(value for value in values if len(value) <= _LONGEST_PASSWORD)
+    for match in _QUOTED.finditer(text):
+        part = match.group(1)
+        if (part if len(part) >= _ANYWHERE else f"*{part}") in passwords:
             yield match.span(1)
 
 

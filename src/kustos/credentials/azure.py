@@ -1,5 +1,6 @@
 """Azure Key Vault and AKS."""
 
+import logging
 import os
 import re
 from collections import defaultdict
@@ -37,6 +38,10 @@ _AKS_API_VERSION = "2024-09-01"
 _NETWORK: dict[str, Any] = {"connection_timeout": SOCKET_TIMEOUT, "read_timeout": SOCKET_TIMEOUT, "retry_total": 1}
 # The authority is the operator's, or is sent only the secret of the tenant that named it: nobody need vouch for it.
 _LOGIN: dict[str, Any] = _NETWORK | {"disable_instance_discovery": True}
+
+# These log each refusal as the service worded it. We report it ourselves, masked.
+for _library in ("azure", "msal"):
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
 
 
 @dataclass(frozen=True)

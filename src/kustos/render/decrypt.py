@@ -24,10 +24,6 @@ class Decryptor:
         self._plaintexts: set[str] = set()
 
     @property
-    def used_remote_keys(self) -> bool:
-        return self._opener.used_remote_keys
-
-    @property
     def plaintexts(self) -> set[str]:
         """Every value decrypted so far, and the text behind those that are base64."""
         fresh = self._opener.plaintexts

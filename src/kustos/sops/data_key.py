@@ -24,7 +24,6 @@ class DataKeys:
         self._unwrap = unwrap
         self._answers: dict[WrappedKey, bytes] = {}
         self._failures: dict[WrappedKey, str] = {}
-        self.used_remote_keys = False
 
     def recover(self, metadata: Metadata) -> tuple[bytes, list[WrappedKey]]:
         """The data key, and the recipients that gave it. No service is called where offline keys suffice."""
@@ -55,11 +54,9 @@ class DataKeys:
         if self._unwrap is None:
             raise SopsError("key services are not used here")
         try:
-            answer = self._unwrap(key)
+            return self._unwrap(key)
         except Exception as error:  # whatever went wrong with one service, the next recipient may work
             raise SopsError(str(error) or type(error).__name__) from None
-        self.used_remote_keys = True
-        return answer
 
     @cached_property
     def _age(self) -> "AgeKeys":

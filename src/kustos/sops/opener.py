@@ -16,10 +16,6 @@ class Opener:
         self._data_keys = DataKeys(keyring, unwrap)
         self.plaintexts: set[str] = set()
 
-    @property
-    def used_remote_keys(self) -> bool:
-        return self._data_keys.used_remote_keys
-
     def open_file(self, data: bytes, source: Format, target: Format | None = None) -> bytes:
         """What `sops decrypt --ignore-mac` prints, given these input and output types."""
         try:

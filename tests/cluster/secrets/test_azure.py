@@ -92,10 +92,11 @@ async def test_service_principal_with_a_certificate(proof, in_process, azure, so
     assert await in_process.decrypt(sealed_for(azure, proof), sops_keys({"sops.azure-kv": json.dumps(file)})) == PLAIN
 
 
-async def test_secret_quoted_back_by_the_service_is_masked(in_process, azure, sops_keys):
+async def test_secret_quoted_back_by_the_service_is_masked(in_process, azure, sops_keys, caplog):
     file = {"tenantId": "tenant", "clientId": "client", "clientSecret": "expired-9f3k", "authorityHost": azure.url}
     with pytest.raises(BuildFailed, match=r"AADSTS7000222: \*\*\* has expired"):
         await in_process.decrypt(sealed_for(azure, "any"), sops_keys({"sops.azure-kv": json.dumps(file)}))
+    assert "expired-9f3k" not in caplog.text
 
 
 async def test_service_account_goes_before_the_controller(in_process, api, azure, own_cloud, monkeypatch):

@@ -132,7 +132,7 @@ def test_wrong_key_and_damage_name_the_file_and_prune_nothing(flux, api, age, de
     )
     assert "a/db.yaml" in ks.wait_reason("BuildFailed", f"{stranger.recipient}: no identity matched")["message"]
 
-    damaged = encrypt_manifest(secret("db", {"a": "b"}), age=age.recipient).replace("data:", "data:AAAA", 1)
+    damaged = encrypt_manifest(secret("db", {"a": "b"}), age=age.recipient).replace(",data:", ",data:AAAA", 1)
     ks.source.update({"a/db.yaml": damaged})
     message = ks.wait_reason("BuildFailed", "'stringData.a' fails authentication")["message"]
     assert "a/db.yaml" in message

@@ -7,6 +7,7 @@ import pytest
 
 from kustos.sandbox.errors import RequestFailed
 from tests.support.cloud_stand_ins import StandIn
+from tests.support.kustomization import condition_of
 from tests.support.manifests import config_map, manifest, secret
 from tests.support.sops import encrypt, encrypt_manifest
 from tests.support.waiting import eventually
@@ -42,12 +43,10 @@ def watched(flux, tmp_path):
 
         def check(kustomizations):
             for ks in kustomizations:
-                ks.wait_event("***")
-                eventually(
-                    lambda name=ks.name: any(
-                        r.fields["involvedObject"]["name"] == name and b"***" in r.body for r in receiver.requests
-                    )
-                )
+                quoted = "" if ks.name.startswith("parser") else "***"  # our parser need not quote at all
+                ks.wait(lambda obj: condition_of(obj).get("status") == "False", what="a failure")
+                message = ks.wait_event(quoted)["message"]
+                eventually(lambda sent=message: any(request.fields["message"] == sent for request in receiver.requests))
             outputs = {
                 "status": json.dumps([ks.get() for ks in kustomizations]).encode(),
                 "events": json.dumps(flux.api.list("Event")).encode(),
@@ -65,7 +64,12 @@ def test_values_quoted_back(flux, api, age, sops_keys, watched):
     def sealed(obj):
         return encrypt(json.dumps(obj), age=age.recipient, encrypted_regex="^(spec|data|stringData)$")
 
-    variables = {"plain": f"{CANARY}-var", "awkward": f'{CANARY} "<a>"\\ é', "broken": f"{{{CANARY}: 1, {CANARY}: 2}}"}
+    variables = {
+        "plain": f"{CANARY}-var",
+        "awkward": f'{CANARY} "<a>"\\ é',
+        "alias": f"*{CANARY}0",
+        "typed": f"!!int {CANARY}-typed",
+    }
     api.apply(secret("variables", variables))
     policy = {
         "matchConstraints": {
@@ -90,7 +94,8 @@ def test_values_quoted_back(flux, api, age, sops_keys, watched):
         "variable-quoted": {"a.yaml": service("${awkward}")},
         "variable-changed": {"a.yaml": service("${plain^^}")},
         "variable-cut": {"a.yaml": service("${plain:0:8}")},
-        "parser": {"a.yaml": config_map("a", {"a": "${broken}"})},
+        "parser-alias": {"a.yaml": config_map("a", {"a": "${alias}"})},
+        "parser-type": {"a.yaml": config_map("a", {"a": "${typed}"})},
         "policy-sealed": {
             "a.yaml": encrypt_manifest(secret("sealed", {"refused": f"{CANARY}-sealed"}), age=age.recipient)
         },

@@ -113,7 +113,6 @@ def test_services_are_asked_last_and_once_each(key):
     offline = sealed(secret("db", {"a": "b"}), age=key.recipient)
     offline["sops"]["kms"] = [{"arn": "down"}]
     assert decryptor.resource(offline)["stringData"] == {"a": "b"}
-    assert not decryptor.used_remote_keys
+    assert not asked
     assert decryptor.resource(encrypted) == decryptor.resource(encrypted) == secret("db", {"a": "b"})
     assert asked == ["down", "up"]
-    assert decryptor.used_remote_keys

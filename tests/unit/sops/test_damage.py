@@ -19,7 +19,7 @@ from tests.support.sops import AgeKey, encrypt, gpg_home, run
 
 ROUNDS = int(os.environ.get("KUSTOS_TEST_FUZZ_ROUNDS", "300"))
 PLAIN = {
-    "yaml": "# note\na: hunter2 # beside\nb:\n- 1.5\n# item\n- c: [true, 2001-01-01]\nd_unencrypted: |\n  x\n---\ne: 1\n",
+    "yaml": "# top\na: hunter2 # by\nb:\n- 1.5\n# item\n- c: [true, 2001-01-01]\nd_unencrypted: |\n  x\n---\ne: 1\n",
     "json": '{"a": "hunter2", "b": [1, {"c": null}], "d_unencrypted": 1.5}',
     "dotenv": "#note\na=hunter2\nb_unencrypted=x\n",
     "ini": "; note\n[main]\na = hunter2\nb_unencrypted = x\n",
