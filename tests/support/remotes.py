@@ -114,7 +114,9 @@ def ssh_server(folder):
     sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
     assert sshd, "sshd is missing: install openssh-server"
     if os.geteuid() == 0:
-        Path("/run/sshd").mkdir(exist_ok=True)
+        # The empty folder that a root sshd confines itself to: Debian's, and other builds'.
+        for confinement in ("/run/sshd", "/var/empty"):
+            Path(confinement).mkdir(exist_ok=True)
     for key in ("host", "client"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
     port = free_port()

@@ -153,7 +153,9 @@ class ArtifactStore:
         except OSError as error:
             raise ArtifactError(f"failed to store the artifact in {self._folder}: {error.strerror}") from None
         finally:
-            entry.timer = None
+            # An expired one stays, so that nobody joins this download in the moment before it is unlisted.
+            if entry.timer and not entry.timer.expired():
+                entry.timer = None
 
     def _write_pack(self, archive: IO[bytes]) -> Unpacked:
         descriptor, name = tempfile.mkstemp(suffix=".pack", dir=self._folder)

@@ -120,9 +120,10 @@ class _Steps:
     def _finish(self, finisher: Finisher, obj: Json) -> DesiredObject:
         offline = self._offline
         # The bare entry folder has no spec to say whether it is decrypted.
-        if offline and "sops" in obj and (self._inputs.spec.decryption or not self._inputs.name):
+        decrypts = bool(self._inputs.spec.decryption or (offline and not self._inputs.name))
+        if offline and decrypts and "sops" in obj:
             return finisher.finish(obj, normalized=False)
-        refuse_encrypted(obj)
+        refuse_encrypted(obj, values_too=not decrypts)
         try:
             return finisher.finish(obj)
         except ReconcileError:

@@ -22,9 +22,12 @@ class SourceIgnore:
         folder = path.rstrip("/")
         while folder:
             folder = posixpath.dirname(folder)
-            verdict = self.rules_in(folder).check_file(path[len(folder) :].lstrip("/")).include
-            if verdict is not None:
-                return verdict
+            relative = path[len(folder) :].lstrip("/")
+            # A rule that matches a folder speaks of everything in it.
+            candidates = [relative, *(relative[: at + 1] for at, each in enumerate(relative) if each == "/")]
+            for rule in reversed(self.rules_in(folder).patterns):
+                if rule.include is not None and any(rule.match_file(each) for each in candidates):
+                    return rule.include
         return None
 
     def rules_in(self, folder: str) -> GitIgnoreSpec:

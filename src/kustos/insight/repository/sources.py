@@ -5,12 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathspec import PathSpec, Pattern
-
 from kustos.api.kustomization import Kustomization
-from kustos.tree.files import FileTree, Found, TreeError
-
-_IGNORE_FILE = ".sourceignore"
+from kustos.tree.files import FileTree, Found
+from kustos.tree.sourceignore import SourceIgnore
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +26,14 @@ class SourceTree(FileTree):
     """A folder as source-controller packs it: with no links, and nothing that a `.sourceignore` excludes."""
 
     def __init__(self, root: Path) -> None:
-        self._rules: dict[str, list[Pattern]] = {}
+        self._ignore = SourceIgnore(root)
         super().__init__(root)
 
     def _entry(self, path: str, asked: str) -> Found:
         if posixpath.basename(path) == ".git" or Path(self._prefix + path).is_symlink():
             return path, None
         kind = super()._entry(path, asked)[1]
-        if not path or kind is None or not self._ignored(path + "/" if kind == "dir" else path):
+        if not path or kind is None or not self._ignore.verdict(path + "/" if kind == "dir" else path):
             return path, kind
         # A later `!` rule can bring back a file inside an excluded folder.
         return path, kind if kind == "dir" and any(self._visible(path)) else None
@@ -49,26 +46,3 @@ class SourceTree(FileTree):
             path = posixpath.join(folder, name)
             if self._entry(path, path)[1]:
                 yield name
-
-    def _ignored(self, path: str) -> bool:
-        """The last rule that matches the path or a folder above it decides, and a deeper file's rules come later."""
-        folder = path.rstrip("/")
-        while folder:
-            folder = posixpath.dirname(folder)
-            relative = path[len(folder) :].lstrip("/")
-            candidates = [relative, *(relative[: at + 1] for at, each in enumerate(relative) if each == "/")]
-            for rule in reversed(self._rules_in(folder)):
-                if rule.include is not None and any(rule.match_file(each) for each in candidates):
-                    return rule.include
-        return False
-
-    def _rules_in(self, folder: str) -> list[Pattern]:
-        if folder not in self._rules:
-            path = posixpath.join(folder, _IGNORE_FILE)
-            file = Path(self._prefix + path)
-            try:
-                lines = file.read_text(errors="replace").splitlines() if file.is_file() else []
-                self._rules[folder] = list(PathSpec.from_lines("gitignore", lines).patterns)
-            except (OSError, ValueError) as error:
-                raise TreeError(f"{path}: {error}") from None
-        return self._rules[folder]
