@@ -3,7 +3,9 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote
 
 MASK = "***"
@@ -12,7 +14,8 @@ MASK = "***"
 # and the holes in known words would spell the value out.
 _ANYWHERE = 6  # from this length a value is hidden wherever it stands
 _AS_WORD = 4  # from this length, where it is not part of a longer word or number; below, only where quoted as a value
-_FRAGMENT = 8  # any two fragments' worth of a long value is hidden, whatever was cut off around it
+_RUN = 16  # so many characters of a long value are hidden, whatever was cut off around them
+_SHORT_TEXT = 300
 _LONGEST_PASSWORD = 256  # a longer value is taken for a file, whose single words say little
 _KEYWORDS = frozenset({"true", "false", "null", "none"})
 
@@ -20,6 +23,7 @@ _QUOTES = "\"'`"
 _VALUE_LEAD = re.compile(r"(?:[Vv]alue:? ?|got:? |number |found:? |=)\Z")
 _ELLIPSIS = re.compile(r"[\"'`]([^\"'`\n]+?) ?(?:\.\.\.|…)")
 _QUOTED = re.compile(r"""(?=["'`]([^"'`\\\n]+)\\?["'`])""")
+_LIKE_SYNTAX = re.compile(r"^\s*[*&!{\[]|: ")
 _GO_ESCAPED = re.compile(r"[^ !#-\[\]-~]")
 _GO_ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
 _GO_JSON_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
@@ -39,11 +43,11 @@ class Masker:
         """Return `text` with each secret, in any spelling that we know, replaced by `***`."""
         if not self._values or not text:
             return text
-        spellings = {spelling for value in self._values for spelling in _spellings(value)}
-        spans = [span for spelling in spellings if spelling in text for span in _occurrences(text, spelling)]
-        spans += _abbreviations(text, spellings)
-        spans += _quoted_parts(text, self._values)
-        spans += _fragments(text, spellings)
+        known = _prepare(self._values)
+        spans = [span for spelling in known.spellings if spelling in text for span in _occurrences(text, spelling)]
+        spans += _abbreviations(text, known.spellings)
+        spans += _quoted_parts(text, known.like_syntax)
+        spans += _fragments(text, known.long)
         return _blank(text, spans)
 
     def __or__(self, other: "Masker") -> "Masker":
@@ -72,18 +76,38 @@ class Masker:
         return sum(map(len, self._values))
 
 
+class _Prepared(NamedTuple):
+    spellings: frozenset[str]
+    long: str
+    """The long values' spellings, joined."""
+    like_syntax: str
+    """The passwords that a parser may take apart, joined."""
+
+
+@lru_cache(maxsize=4)  # a run masks many messages in a row, but spellings are too large to keep for every masker
+def _prepare(values: frozenset[str]) -> _Prepared:
+    whole = {spelling for value in values for spelling in _spellings(value)}
+    lines = {line for value in values for line in map(str.strip, value.splitlines()) if len(line) >= _AS_WORD}
+    quoted_lines = {spelling for line in lines if len(line) < _RUN for spelling in _quoted(line)}
+    return _Prepared(
+        frozenset(whole | lines | quoted_lines),
+        "\0".join(spelling for spelling in whole if len(spelling) > _RUN),
+        "\n".join(value for value in values if len(value) <= _LONGEST_PASSWORD and _LIKE_SYNTAX.search(value)),
+    )
+
+
 def _spellings(value: str) -> Iterator[str]:
     raw = _to_bytes(value)
     yield base64.b64encode(raw).decode()
     texts = {value, value.strip(), value.replace("\n", "")}  # substitution drops newlines
-    texts.update(line for line in map(str.strip, value.splitlines()) if len(line) >= _AS_WORD)
     if len(value) >= _ANYWHERE:
-        texts.update((value.lower(), value.upper()))  # ${var,,} and ${var^^}
         yield from _embedded_base64(raw)
     if _AS_WORD <= len(raw) <= _LONGEST_PASSWORD:
         yield ", ".join(map(hex, raw))  # Go's %#v of bytes
         yield " ".join(map(str, raw))  # and its %v
         yield quote(raw, safe="")
+    if _ANYWHERE <= len(value) <= _LONGEST_PASSWORD:
+        texts.update((value.lower(), value.upper()))  # ${var,,} and ${var^^}
     for text in texts:
         yield text
         if not (text.isascii() and text.isalnum()):
@@ -161,7 +185,7 @@ def _is_quoted_value(text: str, start: int, end: int) -> bool:
     return bool(_VALUE_LEAD.search(before)) and not after[:1].isalnum()
 
 
-def _abbreviations(text: str, spellings: set[str]) -> Iterator[Span]:
+def _abbreviations(text: str, spellings: frozenset[str]) -> Iterator[Span]:
     """Quoted openings of a secret, as in go-yaml's "cannot unmarshal !!str `hunter2...`"."""
     for match in _ELLIPSIS.finditer(text):
         opening = match.group(1).rstrip("\ufffd")  # the cut may split a character
@@ -169,48 +193,33 @@ def _abbreviations(text: str, spellings: set[str]) -> Iterator[Span]:
             yield match.span(1)
 
 
-def _quoted_parts(text: str, values: frozenset[str]) -> Iterator[Span]:
+def _quoted_parts(text: str, passwords: str) -> Iterator[Span]:
     """What a parser picks out of a password that it took for syntax, as in "unknown anchor 'hunter2'"."""
-    passwords = "\n".join(value for value in values if len(value) <= _LONGEST_PASSWORD)
-    for match in _QUOTED.finditer(text):
+    for match in _QUOTED.finditer(text) if passwords else ():
         part = match.group(1)
         if (part if len(part) >= _ANYWHERE else f"*{part}") in passwords:
             yield match.span(1)
 
 
-def _fragments(text: str, spellings: set[str]) -> Iterator[Span]:
-    """Long runs that the text shares with a secret, found in time linear in both."""
-    long = [spelling for spelling in spellings if len(spelling) > 2 * _FRAGMENT]
-    if not long:
-        return
-    places: dict[str, list[int]] = {}
-    for at in range(len(text) - _FRAGMENT + 1):
-        places.setdefault(text[at : at + _FRAGMENT], []).append(at)
-    hidden = bytearray(len(text))
-    for spelling in long:
-        tried = set()
-        for offset in range(0, len(spelling) - _FRAGMENT + 1, _FRAGMENT):
-            found = places.get(spelling[offset : offset + _FRAGMENT])
-            if found is None or (context := spelling[max(0, offset - _FRAGMENT) : offset + 2 * _FRAGMENT]) in tried:
-                continue
-            tried.add(context)  # bounds the work on repetitive values
-            for at in found:
-                if hidden[at] and hidden[at + _FRAGMENT - 1]:
-                    continue
-                start, end = _shared_run(text, at, spelling, offset)
-                if end - start >= 2 * _FRAGMENT and len(text[start:end].strip()) >= _FRAGMENT:
-                    hidden[start:end] = b"\1" * (end - start)
-                    yield start, end
-
-
-def _shared_run(text: str, at: int, spelling: str, offset: int) -> Span:
-    shift = offset - at
-    start, end = at, at + _FRAGMENT
-    while start > 0 and start + shift > 0 and text[start - 1] == spelling[start + shift - 1]:
-        start -= 1
-    while end < len(text) and end + shift < len(spelling) and text[end] == spelling[end + shift]:
-        end += 1
-    return start, end
+def _fragments(text: str, secrets: str) -> Iterator[Span]:
+    """The runs that the text shares with a secret. Each holds a half-run that starts at a multiple of its length."""
+    half = _RUN // 2
+    runs: Container[str] = secrets
+    halves: Container[str] = secrets
+    if secrets and len(text) > _SHORT_TEXT:  # searching the secrets for each piece would take too long
+        in_text = {text[at : at + half] for at in range(len(text))}
+        near = {
+            secrets[max(0, at - half) : at + _RUN]
+            for at in range(0, len(secrets), half)
+            if secrets[at : at + half] in in_text
+        }
+        runs = {excerpt[at : at + _RUN] for excerpt in near for at in range(half + 1)}
+        halves = in_text
+    for at in range(0, len(text) - half + 1, half) if secrets else ():
+        if text[at : at + half] in halves:
+            for start in range(max(0, at - half + 1), min(at, len(text) - _RUN) + 1):
+                if (run := text[start : start + _RUN]) in runs and len(run.strip()) >= half:
+                    yield start, start + _RUN
 
 
 def _blank(text: str, spans: list[Span]) -> str:

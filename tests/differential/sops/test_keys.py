@@ -26,7 +26,8 @@ def gpg():
 
 @pytest.fixture(scope="module")
 def fingerprint(gpg):
-    return gpg.generate("usual")
+    """Its preferences leave OCB out, so that every version of gpg writes the older form for it."""
+    return gpg.generate("usual", "cv25519", "--default-preference-list=AES256 SHA256 ZLIB")
 
 
 @pytest.mark.parametrize("flags", [(), ("-pq",)], ids=["classic", "post-quantum"])

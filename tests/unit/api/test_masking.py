@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import pickle
 
@@ -33,6 +34,7 @@ PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQ
         ("*hunter2", "unknown anchor 'hunter2' in 'a.yaml'", "unknown anchor '***' in 'a.yaml'"),
         ("*ab cd", "unknown anchor 'ab'", "unknown anchor '***'"),
         ("{swordfish: 1}", r'"key \"swordfish\" is there twice"', r'"key \"***\" is there twice"'),
+        ("the-sealed-one", 'secrets "sealed" is forbidden', 'secrets "sealed" is forbidden'),
         ("prod", "Deployment/prod/production", "Deployment/***/production"),
         ("4711", "pin4711 at 147110", "pin*** at 147110"),
         ("1", 'apps/v1 line 1: Invalid value: "1"', 'apps/v1 line 1: Invalid value: "***"'),
@@ -45,6 +47,14 @@ PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQ
 )
 def test_mask(value, text, masked):
     assert Masker([value]).mask(text) == masked
+
+
+@pytest.mark.parametrize("padding", [0, 1000])
+def test_every_run_of_sixteen_characters_at_every_alignment(padding):
+    masker = Masker([PEM])
+    for start, shift in itertools.product(range(len(PEM) - 15), range(8)):
+        lead = "~" * (padding + shift)
+        assert masker.mask(f"{lead}{PEM[start : start + 16]}~") == f"{lead}***~"
 
 
 def test_overlapping_values_leave_nothing():

@@ -50,7 +50,7 @@ def _open_ocb(body: bytes, key: bytes) -> bytes:
     reader = Reader(body)
     header, first_nonce, data = reader.take(4), reader.number(15), reader.rest()
     if header[0] != 1 or header[1] not in _AES or header[2] != _OCB_MODE or header[3] > 16:
-        raise ValueError("unknown parameters")
+        raise SopsError("of OpenPGP's authenticated ciphers, only AES with OCB is supported")
     aead = AESOCB3(key)
 
     def open_chunk(index: int, chunk: bytes, trailer: bytes = b"") -> bytes:
