@@ -130,12 +130,12 @@ class _Reader:
 
     def _find_remarks(self) -> Iterator[_Remark]:
         position = 0
-        event: Any
         for event in self._events:
             if isinstance(event, yaml.ScalarEvent | yaml.StreamEndEvent):
-                end = self._offset(event.start_mark)
+                start: Any = event.start_mark
+                end = self._offset(start)
                 if getattr(event, "style", None) in ("|", ">"):  # its header may end in a comment
-                    end = self._line_starts[min(event.start_mark.line + 1, len(self._line_starts) - 1)]
+                    end = self._line_starts[min(start.line + 1, len(self._line_starts) - 1)]
                 for match in _COMMENT.finditer(self._text, position, end):
                     line = bisect_right(self._line_starts, match.start()) - 1
                     lead = self._text[self._line_starts[line] : match.start()]
