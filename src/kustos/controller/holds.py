@@ -7,6 +7,7 @@ from kustos.api.errors import AccessDenied, SourceMissing
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
+from kustos.api.names import READY
 from kustos.api.refs import NAMESPACE_KIND, ObjectRef
 from kustos.apply.confine import home_namespace
 from kustos.apply.prune import Candidate
@@ -29,10 +30,9 @@ async def find_holds(run: Run, candidates: list[Candidate], wanted: Collection[O
     """`wanted` are the objects that this Kustomization still applies."""
     survey = await _survey(run)
     # No await from here on, so that the caller can subscribe to the blockers with nothing missed.
-    doubt = _doubt(run, survey) if survey else None
     holds = {}
     for candidate in candidates:
-        if hold := _confinement(run, candidate.ref) or _handover(run, survey, candidate) or doubt:
+        if hold := _confinement(run, candidate.ref) or _handover(run, survey, candidate.ref):
             holds[candidate.ref] = hold
     own_contents = {part for ref in (*wanted, *holds) for part in (ref.namespace, ref.group_kind)}
     for candidate in candidates:
@@ -59,40 +59,40 @@ def _confinement(run: Run, ref: ObjectRef) -> Hold | None:
     return None
 
 
-def _handover(run: Run, survey: Survey | None, candidate: Candidate) -> Hold | None:
+def _handover(run: Run, survey: Survey | None, ref: ObjectRef) -> Hold | None:
     """The entry is kept until the other's labels are on the object, or it could end up with no owner."""
     me, cluster = run.ks.key, cluster_of(run.ks)
-    if other := _first_other(run.services.catalog.claimants_of(cluster, candidate.ref.id), me):
+    if other := _first_other(run.services.catalog.claimants_of(cluster, ref.id), me):
         # Where both let go, the other finds our labels on the object, forgets it, and so wakes us.
         return Hold(f"Kustomization {other} has it in its inventory", other, is_handover=True)
-    for other in survey.wanted_by(cluster, candidate.ref) if survey else ():
+    for other in survey.wanted_by(cluster, ref) if survey else ():
         if other != me:
             return Hold(f"Kustomization {other} is about to take it over", other, is_handover=True)
         if not run.ks.metadata.deletion_timestamp:
             return Hold("a newer revision or spec of this Kustomization has it", is_handover=True)
-    return None
+    return _doubt(run, survey, ref) if survey else None
 
 
-def _doubt(run: Run, survey: Survey) -> Hold | None:
+def _doubt(run: Run, survey: Survey, ref: ObjectRef) -> Hold | None:
     if not survey.complete:
         return Hold("the other Kustomizations of its source are still being rendered, to see if one wants it")
     for sibling in survey.failures():
-        if sibling.key != run.ks.key and cluster_of(sibling) == cluster_of(run.ks) and _broke_lately(run, sibling):
+        if sibling.key == run.ks.key or sibling.spec.suspend or cluster_of(sibling) != cluster_of(run.ks):
+            continue
+        if run.memo.held_for.get(ref) == sibling.key or not _was_broken_before(run, sibling):
             return Hold(f"it may have moved to Kustomization {sibling.key}, which cannot be built", sibling.key)
     return None
 
 
-def _broke_lately(run: Run, sibling: Kustomization) -> bool:
-    """One that was already broken while we still had the object must not block pruning for ever."""
-    if sibling.spec.suspend:
-        return False
+def _was_broken_before(run: Run, sibling: Kustomization) -> bool:
+    """One that failed while we still had the object did not break by gaining it, and must not block pruning."""
     earlier = next((each for each in run.ks.status.history if each.digest != run.render_digest), None)
     if earlier is None:
         return False
-    if sibling.status.last_applied_revision:
-        return sibling.status.last_applied_revision == (earlier.metadata or {}).get("revision")
-    created = sibling.metadata.creation_timestamp
-    return not sibling.metadata.uid or not created or created >= earlier.last_reconciled
+    memo, ready = run.services.memos.get(sibling.key), sibling.status.condition(READY)
+    if memo and (earlier.metadata or {}).get("revision") in memo.unbuildable:
+        return True
+    return ready is not None and ready.status == "False" and ready.last_transition_time < earlier.last_reconciled
 
 
 def _contents(run: Run, candidate: Candidate, own_contents: Collection[object]) -> Hold | None:

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kustos.api.meta import Key
 from kustos.api.refs import ObjectRef
 
 
@@ -28,6 +29,10 @@ class Memo:
     verify_due: float = 0.0
     # The size of the inventory when nothing was left to prune.
     settled_size: int | None = None
+    # Whom each deferred delete last waited for.
+    held_for: dict[ObjectRef, Key | None] = field(default_factory=dict)
+    # The latest revisions in a row that could not be built.
+    unbuildable: tuple[str, ...] = ()
     # Counts in a row, for backing off.
     quick_retries: int = 0
     deferrals: int = 0

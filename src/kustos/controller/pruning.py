@@ -87,6 +87,7 @@ def _is_own_namespace(run: Run, target: Target, candidate: Candidate) -> bool:
 def _defer(run: Run, holds: dict[ObjectRef, Hold]) -> None:
     services, memo = run.services, run.memo
     memo.deferrals = memo.deferrals + 1 if holds else 0
+    memo.held_for = {ref: hold.blocker or memo.held_for.get(ref) for ref, hold in holds.items()}
     blockers = {hold.blocker: services.catalog.get(hold.blocker) for hold in holds.values() if hold.blocker}
     busy = {key for key, other in blockers.items() if other is None or services.is_busy(other)}
     if blockers:

@@ -21,6 +21,7 @@ RENDER_PATIENCE = 1.0
 # A download or build may go on for this long once it is outdated, and twice as long each time in a row.
 OUTDATED_GRACE = 2.0
 PARENT_WAIT = 30.0
+REMEMBERED_REVISIONS = 8
 
 _log = structlog.get_logger()
 
@@ -92,7 +93,10 @@ async def _render(run: Run, unpacked: Unpacked) -> Rendered:
             raise Postponed(Next(1, Priority.CHANGE)) from None
         if isinstance(error, BuildFailed):
             _note_attempt(run)
+            if run.artifact.revision not in run.memo.unbuildable:
+                run.memo.unbuildable = (*run.memo.unbuildable[-REMEMBERED_REVISIONS:], run.artifact.revision)
         raise
+    run.memo.unbuildable = ()
     _note_attempt(run)
     return rendered
 
