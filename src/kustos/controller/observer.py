@@ -149,6 +149,7 @@ class Observer:
 
     def _note(self, ref: ObjectRef, verdict: Verdict, resource_version: str = "") -> None:
         self._verdicts[ref], self._read_at[ref] = verdict, resource_version
+        self._labelled.discard(ref)  # What is gone can come back without the label that the shared watch selects.
         if verdict.state is State.CURRENT:
             self._healthy[ref] = resource_version
         else:
