@@ -270,6 +270,23 @@ def test_an_expression_can_read_a_kind_that_has_no_status(flux, api):
 
 
 @parity
+def test_a_new_expression_judges_an_object_that_was_healthy(flux):
+    ks = flux.deploy({"a.yaml": config_map("a")}, wait=True)
+    exprs = [{"apiVersion": "v1", "kind": "ConfigMap", "current": "true", "failed": "data.key == 'value'"}]
+    ks.patch(healthCheckExprs=exprs)
+    ks.wait_reason("HealthCheckFailed", "ConfigMap")
+
+
+@parity
+def test_a_workload_that_fails_later_is_noticed_by_the_next_run(flux, api):
+    ks = flux.kustomization(flux.source({"web.yaml": deployment("web")}), wait=True, interval="1s")
+    api.roll_out("web")
+    ks.wait_ready()
+    report(api, "Deployment", "web", DEADLINE_EXCEEDED)
+    ks.wait_reason("HealthCheckFailed", "/web")
+
+
+@parity
 def test_an_invalid_expression_stalls_before_anything_is_applied(flux, api):
     exprs = [{"apiVersion": "v1", "kind": "ConfigMap", "current": "data."}]
     ks = flux.kustomization(flux.source({"a.yaml": config_map("a")}), wait=True, healthCheckExprs=exprs)

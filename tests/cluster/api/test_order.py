@@ -145,13 +145,13 @@ def test_a_cycle_is_reported_with_its_members(flux, api):
     ]
     outsider = create(flux, "outsider", dependsOn=on("red"))
     for ks in ring:
-        message = ks.wait_reason(WAITING, "cycle")["message"]
+        message = ks.wait_reason(WAITING, "dependency cycle")["message"]
         assert [name for name in ("red", "green", "blue", "outsider") if f"/{name}" in message] == [
             "red",
             "green",
             "blue",
         ]
-    create(flux, "selfish", dependsOn=on("selfish")).wait_reason(WAITING, "cycle")
+    create(flux, "selfish", dependsOn=on("selfish")).wait_reason(WAITING, "dependency cycle")
     consistently(lambda: not api.names("ConfigMap") & {"red", "green", "blue", "outsider"}, 0.2)
 
     ring[2].patch(dependsOn=None)
