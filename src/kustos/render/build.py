@@ -12,6 +12,9 @@ from kustos.render.model import RenderInputs
 from kustos.render.root import RootFolder
 from kustos.tree import FileTree
 
+# For each run of a plugin or helm. In the controller, `spec.timeout` bounds the whole build as well.
+_PROGRAM_SECONDS = 300
+
 
 @dataclass(frozen=True, slots=True)
 class Built:
@@ -25,7 +28,7 @@ def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: Build
     if inputs.plugins or inputs.helm:
         from kustos.kustomize.external import ExternalPlugins
 
-        plugins = ExternalPlugins(inputs.plugins, inputs.helm)
+        plugins = ExternalPlugins(inputs.plugins, inputs.helm, _PROGRAM_SECONDS)
     options = replace(options, plugins=plugins, keep_builtin_schema=True, legacy_order=False)
     try:
         root = RootFolder(Context(options), tree, path, inputs.spec)

@@ -264,6 +264,42 @@ async def test_slow_remote_bases_delay_only_their_own_users(rig, server):
     assert server.requests.count("/slow/files/a.yaml") == 6
 
 
+FUNCTION = {
+    "app/kustomization.yaml": "generators: [function.yaml]",
+    "app/function.yaml": widget("a: 1", metadata="  annotations: {config.kubernetes.io/function: 'exec: {path: f}'}\n"),
+    "app/made.txt": config_map("made"),
+}
+CHART = {
+    "app/kustomization.yaml": "helmCharts: [{name: c, releaseName: made}]",
+    "app/charts/c/Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}",
+    "app/charts/c/templates/a.yaml": config_map("{{ .Release.Name }}"),
+}
+
+
+def program(folder, script):
+    write_files(folder, {"program": f"#!/bin/sh\n{script}\n"})
+    (folder / "program").chmod(0o755)
+    return {"f": str(folder / "program")}
+
+
+@pytest.mark.parametrize(("files", "flag"), [(FUNCTION, "--allow-kustomize-plugin"), (CHART, "--enable-helm")])
+async def test_programs_run_only_if_allowed_and_are_never_cached(rig, tmp_path, files, flag):
+    allowed = {"plugins": program(tmp_path, "cat made.txt"), "helm": True}
+    with pytest.raises(BuildFailed, match=flag):
+        await rig.render(files)
+    first = await rig.render(files, **allowed)
+    assert [each.ref.name for each in first.objects] == ["made"]
+    assert await rig.render(files, **allowed) is not first
+    assert await rig.render(APP, **allowed) is await rig.render(APP, **allowed)
+
+
+async def test_a_plugin_ends_with_its_build(rig, tmp_path):
+    build = rig.render(FUNCTION, plugins=program(tmp_path, f'echo $$ "$PWD" > {tmp_path}/pid; exec sleep 1000'))
+    pid, folder = (await until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())).split()
+    build.cancel()
+    await until(lambda: not is_running(pid) and not Path(folder).exists())
+
+
 @pytest.mark.parametrize(("lifetime", "asked"), [(300, 1), (0, 2)])
 async def test_answers_of_key_services_expire(new_rig, lifetime, asked):
     rig, questions = new_rig(key_service_lifetime=lifetime), []
