@@ -124,13 +124,15 @@ UPSTREAM_FLAGS = [
     Flag("leader-election-retry-period", DURATION, "5s", "Time between two renewals, or two tries for the lease."),
     Flag("log-encoding", STRING, "json", "json or console."),
     Flag("log-level", STRING, "info", "trace, debug, info or error."),
-    Flag("max-retry-delay", DURATION, "15m", "Longest back-off after an error that `retryInterval` does not cover."),
+    Flag("max-retry-delay", DURATION, "15m", "Longest back-off after a passing API error or a failed finalization."),
     Flag("metrics-addr", _ADDRESS, ":8080", "Where to serve /metrics; 0 for nowhere."),
-    Flag("min-retry-delay", DURATION, "750ms", "First back-off after an error that `retryInterval` does not cover."),
+    Flag("min-retry-delay", DURATION, "750ms", "First back-off after a passing API error or a failed finalization."),
     Flag("no-cross-namespace-refs", BOOL, "false", "Refuse a source in another namespace."),
     Flag("no-remote-bases", BOOL, "false", "Refuse a kustomization that names a URL or a Git repository."),
     Flag("override-manager", STRING, "", "A field manager whose edits are undone, as kubectl's are.", repeatable=True),
-    Flag("requeue-dependency", DURATION, "30s", "How often to look again at a dependency that no watch reports on."),
+    Flag(
+        "requeue-dependency", DURATION, "30s", "Fallback poll for a dependency; a watch normally wakes its dependants."
+    ),
     Flag("sops-age-secret", STRING, "", "Secret in RUNTIME_NAMESPACE with age keys for Kustomizations that name none."),
     Flag(
         "sops-vault-configmap",

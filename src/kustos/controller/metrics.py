@@ -1,10 +1,12 @@
 """Prometheus metrics, under the names and labels that Flux's dashboards query."""
 
 import asyncio
+import time
 import zlib
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 
 from aiohttp import web
@@ -45,6 +47,13 @@ _queue_time = Histogram(
 _work_time = Histogram(
     "workqueue_work_duration_seconds", "Length of a run.", list(_QUEUE), buckets=_QUEUE_BUCKETS
 ).labels(**_QUEUE)
+_run_starts: dict[object, float] = {}
+Gauge("workqueue_longest_running_processor_seconds", "Age of the oldest unfinished run.", list(_QUEUE)).labels(
+    **_QUEUE
+).set_function(lambda: max(_run_ages(), default=0))
+Gauge("workqueue_unfinished_work_seconds", "Sum of the ages of the unfinished runs.", list(_QUEUE)).labels(
+    **_QUEUE
+).set_function(lambda: sum(_run_ages()))
 _leader = Gauge("leader_election_master_status", "1 while this process holds the lease, else 0.", ["name"])
 
 
@@ -93,6 +102,21 @@ class ObjectHistogram:
 
 
 _durations = ObjectHistogram()
+
+
+@contextmanager
+def run_in_progress() -> Iterator[None]:
+    token = object()
+    _run_starts[token] = time.monotonic()
+    try:
+        yield
+    finally:
+        del _run_starts[token]
+
+
+def _run_ages() -> list[float]:
+    now = time.monotonic()
+    return [now - start for start in _run_starts.values()]
 
 
 def record_run(name: str, namespace: str, seconds: float, result: str) -> None:

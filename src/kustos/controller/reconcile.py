@@ -66,7 +66,9 @@ async def perform(services: Services, turn: Turn) -> Next:
     metrics.observe_queue_wait(turn.waited)
     services.wakeups.cancel(turn.key)
     run = Run(services, turn, ks, memo)
-    with logs.run_context(turn.key.name, turn.key.namespace):
+    if run.requested:
+        memo.verify_due = 0.0  # Also for the next run, should this one end before it applies.
+    with logs.run_context(turn.key.name, turn.key.namespace), metrics.run_in_progress():
         try:
             following, result = await _attempt(run)
         except Gone:

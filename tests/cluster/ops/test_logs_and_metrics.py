@@ -5,7 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from kustos.controller.metrics import ObjectHistogram
-from tests.support.manifests import config_map
+from tests.support.manifests import config_map, deployment
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.parity
@@ -65,3 +65,14 @@ def test_the_metrics_that_dashboards_query(flux):
 
     app.delete()
     eventually(lambda: not samples(controller, "gotk_reconcile_duration_seconds_count", **ours))
+
+
+def test_a_run_that_waits_shows_as_unfinished_work(flux, api):
+    def busy():
+        names = ("workqueue_longest_running_processor_seconds", "workqueue_unfinished_work_seconds")
+        return [samples(flux.controller, name, name="kustomization")[0].value > 0 for name in names]
+
+    flux.kustomization(flux.source({"d.yaml": deployment("d")}), wait=True)
+    eventually(lambda: all(busy()))
+    api.roll_out("d")
+    eventually(lambda: not any(busy()))
