@@ -131,7 +131,9 @@ class Renderer:
             raise done.result
         assert done.result
         forgotten = flight not in self._flights.get(uid, ())
-        if not (forgotten or done.result.ran_programs or outside.used_remote_bases):
+        if forgotten or done.result.ran_programs or outside.used_remote_bases:
+            self._cache.drop(uid)
+        else:
             lifetime = self._key_service_lifetime if outside.used_key_services else math.inf
             self._cache.put(uid, flight.fingerprint, done.seen, done.result, lifetime)
         return done.result

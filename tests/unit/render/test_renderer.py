@@ -291,6 +291,8 @@ async def test_programs_run_only_if_allowed_and_are_never_cached(rig, tmp_path, 
     assert [each.ref.name for each in first.objects] == ["made"]
     assert await rig.render(files, **allowed) is not first
     assert await rig.render(APP, **allowed) is await rig.render(APP, **allowed)
+    await rig.render(files, **allowed)
+    assert rig.renderer.cached("uid", rig.artifact(APP)[1]) is None
 
 
 async def test_a_plugin_ends_with_its_build(rig, tmp_path):
