@@ -91,7 +91,7 @@ class Repository:
         return f"{prefix}{self._names}"
 
     def _pick_object(self):
-        lists = [each for each in (self.shared, *(child.objects for child in self.children))]
+        lists = [self.shared, *(child.objects for child in self.children)]
         places = [(objects, obj) for objects in lists for obj in objects if obj["kind"] == "ConfigMap"]
         return self.random.choice(places) if places else (None, None)
 

@@ -6,7 +6,7 @@ Kustomizations that they in turn are about to create or edit.
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -21,9 +21,11 @@ from kustos.artifacts import ArtifactStore, Unpacked
 from kustos.controller.catalog import LOCAL, Catalog, cluster_of
 from kustos.controller.inputs import render_inputs
 from kustos.controller.live import Spawn
+from kustos.controller.memo import Memo
 from kustos.controller.settings import Settings
 from kustos.credentials import Credentials
 from kustos.kube.client import Client
+from kustos.kube.errors import KubeError
 from kustos.render import Rendered, Renderer
 
 LIFETIME = 60.0
@@ -41,6 +43,8 @@ class _Finding:
     wants: list[tuple[str, ObjectRef, Key]] = field(default_factory=list)
     # Those that could not be rendered. The errors are theirs to report: they may be another tenant's.
     failures: list[Kustomization] = field(default_factory=list)
+    # The API server failed us, which says nothing about the files.
+    inconclusive: bool = False
 
 
 class Survey:
@@ -50,6 +54,8 @@ class Survey:
         self.source_uid = source_uid
         self.artifact = artifact
         self.todo = dict.fromkeys(keys)
+        # To be examined again by the next who asks.
+        self.inconclusive: set[Key] = set()
         self.task: asyncio.Task[None] | None = None
         self.finished_at = float("inf")
         self._findings: dict[Key, _Finding] = {}
@@ -73,6 +79,8 @@ class Survey:
 
     def add(self, key: Key, finding: _Finding) -> None:
         self.drop(key)
+        if finding.inconclusive:
+            self.inconclusive.add(key)
         if finding.wants:
             self._findings[key] = finding
         if finding.failures:
@@ -83,6 +91,7 @@ class Survey:
 
     def drop(self, key: Key) -> None:
         self._failing.pop(key, None)
+        self.inconclusive.discard(key)
         for cluster, ref, _ in self._findings.pop(key, _Finding()).wants:
             self._wanted[cluster, ref._replace(namespace="")][ref.namespace].pop(key, None)
 
@@ -93,6 +102,7 @@ class Handover:
         client: Client,
         settings: Settings,
         catalog: Catalog,
+        memos: Mapping[Key, Memo],
         artifacts: ArtifactStore,
         renderer: Renderer,
         credentials: Credentials,
@@ -101,6 +111,7 @@ class Handover:
         self._client = client
         self._settings = settings
         self._catalog = catalog
+        self._memos = memos
         self._artifacts = artifacts
         self._renderer = renderer
         self._credentials = credentials
@@ -113,6 +124,7 @@ class Handover:
         if survey is None or (survey.source_uid, survey.artifact) != (source.metadata.uid, artifact):
             keys = [each.key for each in self._catalog.users_of(*ks.source_key)]
             survey = self._surveys[ks.source_key] = Survey(source.metadata.uid, artifact, keys)
+        survey.todo |= dict.fromkeys(survey.inconclusive)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(patience):
                 while not survey.complete:
@@ -151,14 +163,18 @@ class Handover:
 
     async def _examine(self, survey: Survey, ks: Kustomization, finding: _Finding) -> None:
         settled = ks.is_ready and ks.status.last_applied_revision == survey.artifact.revision
+        # Files can change under one revision, as when a repository that the source includes does.
+        if (memo := self._memos.get(ks.key)) and memo.applied_artifact != survey.artifact.digest:
+            settled = False
         # The watch may not yet have brought the children of a parent that has just finished.
-        if settled and not any(self._is_unknown_child(entry.id) for entry in ks.status.entries):
+        has_unknown_child = any(self._is_unknown_child(entry.id) for entry in ks.status.entries)
+        if settled and not has_unknown_child:
             return
         try:
             async with self._artifacts.open(survey.source_uid, survey.artifact, timeout=RENDER_TIMEOUT) as unpacked:
                 cached = self._renderer.cached(ks.metadata.uid, unpacked.index)
                 applied = ks.is_ready and ks.status.history and ks.status.history[0].digest
-                if settled or not (cached and cached.digest == applied):
+                if has_unknown_child or not (cached and cached.digest == applied):
                     await self._explore(ks, unpacked, finding, settled, set())
         except ArtifactError:
             finding.failures.append(ks)
@@ -175,8 +191,9 @@ class Handover:
             rendered = await self._render(ks, unpacked)
         except ArtifactError:
             return  # Its path is gone, so it wants nothing.
-        except Exception:
+        except Exception as error:
             finding.failures.append(ks)
+            finding.inconclusive |= isinstance(error.__cause__, KubeError) and error.__cause__.transient
             return
         cluster = cluster_of(ks)
         finding.wants += ((cluster, each.ref, ks.key) for each in rendered.objects)

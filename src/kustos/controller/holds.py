@@ -7,7 +7,7 @@ from kustos.api.errors import AccessDenied, SourceMissing
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import READY
+from kustos.api.names import GROUP, KIND, READY
 from kustos.api.refs import NAMESPACE_KIND, ObjectRef
 from kustos.apply.confine import home_namespace
 from kustos.apply.prune import Candidate
@@ -30,10 +30,11 @@ async def find_holds(run: Run, candidates: list[Candidate], wanted: Collection[O
     """`wanted` are the objects that this Kustomization still applies."""
     survey = await _survey(run)
     # No await from here on, so that the caller can subscribe to the blockers with nothing missed.
+    leaving = {run.ks.key, *(each.ref.key for each in candidates if each.ref.group_kind == (GROUP, KIND))}
     holds = {}
-    for candidate in candidates:
-        if hold := _confinement(run, candidate.ref) or _handover(run, survey, candidate.ref):
-            holds[candidate.ref] = hold
+    for ref in (each.ref for each in candidates):
+        if hold := _confinement(run, ref) or _handover(run, survey, ref) or _doubt(run, survey, ref, leaving):
+            holds[ref] = hold
     own_contents = {part for ref in (*wanted, *holds) for part in (ref.namespace, ref.group_kind)}
     for candidate in candidates:
         if candidate.ref not in holds and (hold := _contents(run, candidate, own_contents)):
@@ -70,14 +71,16 @@ def _handover(run: Run, survey: Survey | None, ref: ObjectRef) -> Hold | None:
             return Hold(f"Kustomization {other} is about to take it over", other, is_handover=True)
         if not run.ks.metadata.deletion_timestamp:
             return Hold("a newer revision or spec of this Kustomization has it", is_handover=True)
-    return _doubt(run, survey, ref) if survey else None
+    return None
 
 
-def _doubt(run: Run, survey: Survey, ref: ObjectRef) -> Hold | None:
-    if not survey.complete:
+def _doubt(run: Run, survey: Survey | None, ref: ObjectRef, leaving: Collection[Key]) -> Hold | None:
+    if survey is None:
+        return None
+    if not survey.complete or survey.inconclusive:
         return Hold("the other Kustomizations of its source are still being rendered, to see if one wants it")
     for sibling in survey.failures():
-        if sibling.key == run.ks.key or sibling.spec.suspend or cluster_of(sibling) != cluster_of(run.ks):
+        if sibling.key in leaving or sibling.spec.suspend or cluster_of(sibling) != cluster_of(run.ks):
             continue
         if run.memo.held_for.get(ref) == sibling.key or not _was_broken_before(run, sibling):
             return Hold(f"it may have moved to Kustomization {sibling.key}, which cannot be built", sibling.key)

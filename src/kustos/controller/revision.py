@@ -109,7 +109,9 @@ def _note_attempt(run: Run) -> None:
 def _parent_may_mend_it(run: Run) -> bool:
     """The commit that removed or moved a folder has often removed or edited its Kustomization too."""
     ks, services = run.ks, run.services
-    if not (ks.is_ready and run.is_new_revision) or run.requested or not any(services.catalog.ancestors_of(ks)):
+    ready = ks.status.condition(READY)
+    newly_failing = run.is_new_revision and (ready is None or ready.status != "False")
+    if not newly_failing or run.requested or not any(services.catalog.ancestors_of(ks)):
         return False
     if services.has_busy_ancestor(ks):
         run.memo.close("parent finished")

@@ -4,13 +4,14 @@ import asyncio
 import random
 from collections.abc import Sequence
 
+import msgspec
 import structlog
 from prometheus_client import Counter
 
 from kustos.api.errors import ApplyFailed
 from kustos.api.meta import Json
 from kustos.api.names import Reason
-from kustos.api.objects import DesiredObject
+from kustos.api.objects import DesiredObject, Mark
 from kustos.api.refs import CRD_KIND
 from kustos.apply.batch import for_each
 from kustos.apply.commit import commit, delete_for_recreation, migrate_api_version
@@ -18,12 +19,14 @@ from kustos.apply.fingerprint import fingerprint
 from kustos.apply.order import by_kind, sort_key, stages_of
 from kustos.apply.step import Action, Step, scoped
 from kustos.apply.validate import Inspection, Invalid, all_invalid, inspect
+from kustos.controller.catalog import LOCAL
 from kustos.controller.memo import Verified
 from kustos.controller.observer import Observer, wait_until_gone
 from kustos.controller.run import Run
 from kustos.controller.targets import Target
 from kustos.health import State
 from kustos.kube.errors import NoSuchKind
+from kustos.kube.resource import KUSTOMIZATIONS
 
 STAGE_TIMEOUT = 60.0
 DISCOVERY_LAG = 5.0
@@ -44,6 +47,8 @@ class Rollout:
         self._options = run.settings.apply_options(run.ks)
         self._guard = run.services.guards.get(run.ks.key)
         self._new_kinds_until = 0.0
+        # Each miss waits for a discovery of its own, so one is made to serve all objects of the kind.
+        self._missing_kinds: dict[tuple[str, str, str], NoSuchKind] = {}
 
     async def apply(self, objects: Sequence[DesiredObject], *, only_look: bool = False) -> None:
         """With `only_look`, the steps are found and none is carried out."""
@@ -68,7 +73,7 @@ class Rollout:
     def _expire_verifications(self) -> None:
         """RBAC, webhooks and defaults change unseen, so no verification stands for long."""
         run, memo, now = self._run, self._run.memo, asyncio.get_running_loop().time()
-        if run.requested or memo.verified_generation != run.ks.metadata.generation or now >= memo.verify_due:
+        if memo.verified_generation != run.ks.metadata.generation or now >= memo.verify_due:
             memo.distrust()
             memo.verified_generation = run.ks.metadata.generation
             memo.verify_due = now + run.settings.verify_interval * random.uniform(0.75, 1)
@@ -113,16 +118,20 @@ class Rollout:
         return step
 
     async def _inspect(self, desired: DesiredObject) -> Inspection:
-        client = self._target.client
+        client, kind = self._target.client, (*desired.ref.group_kind, desired.version)
+        if (missing := self._missing_kinds.get(kind)) and not desired.marks & Mark.IGNORE:
+            raise Invalid(f"{desired.ref} dry-run failed: {missing}") from missing
         if self._options.migrate_api_version:
             await migrate_api_version(client, desired)
         while True:
             try:
                 return await inspect(client, desired, self._options)
             except Invalid as failure:
+                if not isinstance(failure.__cause__, NoSuchKind):
+                    raise
                 # Discovery can trail a CRD that has just been established. Each attempt waits for a new one.
-                too_late = asyncio.get_running_loop().time() > self._new_kinds_until
-                if too_late or not isinstance(failure.__cause__, NoSuchKind):
+                if asyncio.get_running_loop().time() > self._new_kinds_until:
+                    self._missing_kinds[kind] = failure.__cause__
                     raise
 
     def _claim(self, steps: list[Step]) -> None:
@@ -146,6 +155,9 @@ class Rollout:
         applied = await commit(self._target.client, step, self._options)
         self.changes.append(step)
         self._confirm(step, applied)
+        if step.resource == KUSTOMIZATIONS and self._target.cluster == LOCAL:
+            # Handovers are judged by its spec, which must not wait for the watch.
+            self._run.services.catalog.store.from_reply(msgspec.json.encode(applied))
 
     async def _make_room(self, steps: list[Step]) -> None:
         """Deletes the objects that are to be recreated."""
@@ -191,12 +203,13 @@ class Rollout:
             return
         self.changes.sort(key=lambda step: sort_key(step.ref))
         # A name can come from a Secret's variable.
-        actions = {self._run.masker.mask(str(step.ref)): step.outcome for step in self.changes}
+        lines = self._run.masker.mask("\n".join(map(str, self.changes)))
+        actions = {name: word for name, _, word in (line.rpartition(" ") for line in lines.splitlines())}
         output: object = actions
         if self._run.settings.group_change_log:
             output = {word: [name for name in actions if actions[name] == word] for word in set(actions.values())}
         _log.info("server-side apply completed", output=output, revision=self._run.artifact.revision)
-        self._run.event(Reason.PROGRESSING, "\n".join(map(str, self.changes)))
+        self._run.event(Reason.PROGRESSING, lines)
 
     def _forget_the_unwanted(self) -> None:
         memo, wanted = self._run.memo, {step.ref for step in self.steps}
