@@ -58,7 +58,8 @@ def command(
         root = root or enclosing_work_tree(folder)
         objects = build_folder(folder, root, remote_bases=not no_remote_bases, plugins=plugins)
     except BuildError as error:
-        raise click.ClickException(str(error)) from None
+        advice = f" ({root}); see --root" if error.problem.endswith("outside the root") else ""
+        raise click.ClickException(f"{error}{advice}") from None
     if output == "json":
         text = msgspec.json.format(msgspec.json.encode(objects, order="sorted"), indent=2) + b"\n"
     else:

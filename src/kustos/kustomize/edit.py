@@ -8,11 +8,11 @@ from kustos.yamlio.scalars import Tag, is_typed_in_yaml11, needs_quotes
 
 
 def describe(node: Node) -> str:
-    return "a mapping" if type(node) is dict else "a list" if type(node) is list else "a scalar"
+    return "a mapping" if isinstance(node, dict) else "a list" if isinstance(node, list) else "a scalar"
 
 
 def is_scalar(node: Node) -> bool:
-    return type(node) is not dict and type(node) is not list
+    return not isinstance(node, (dict, list))
 
 
 def is_absent(node: Node) -> bool:
@@ -35,7 +35,7 @@ def string(text: str) -> Node:
 
 def string_map(node: Node) -> dict[str, str]:
     """Labels or annotations as their source text. Of two equal keys, the last wins."""
-    return {str(key): str(text_of(value)) for key, value in node.items()} if type(node) is dict else {}
+    return {str(key): str(text_of(value)) for key, value in node.items()} if isinstance(node, dict) else {}
 
 
 def overwrite(holder: Any, key: Any, text: str, tag: Tag, style: str | None = None) -> None:
@@ -44,7 +44,7 @@ def overwrite(holder: Any, key: Any, text: str, tag: Tag, style: str | None = No
     if not is_scalar(old):
         raise BuildError(f"expected a scalar, but found {describe(old)}")
     if style is None:
-        style = "" if type(old) is Null else style_of(old)
+        style = style_of(old)
     if type(old) is Shared:
         old.text, old.tag, old.style = text, tag, style
     else:
@@ -54,7 +54,7 @@ def overwrite(holder: Any, key: Any, text: str, tag: Tag, style: str | None = No
 def write_text(holder: Any, key: Any, text: str) -> None:
     """Set a name or an image. Kustomize writes these with no type, so one that looks like a number becomes one."""
     tag = Tag.NONE if needs_quotes(text) else Tag.STR
-    if type(holder) is dict and key not in holder:
+    if isinstance(holder, dict) and key not in holder:
         holder[key] = string(text)
     else:
         overwrite(holder, key, text, tag)

@@ -33,11 +33,11 @@ def find(resource: Resource, spec: FieldSpec, blank: Callable[[], Node] | None =
     """With `blank`, a spec that says `create` makes what is missing, and ends in a blank value."""
     create = blank if spec.create else None
     steps = _steps(spec.path)
-    level = [resource.doc]
+    level: list[Any] = [resource.doc]
     for remaining, (name, is_list, is_field) in zip(range(len(steps) - 1, -1, -1), steps, strict=True):
-        found = []
+        found: list[Any] = []
         for node in level:
-            if type(node) is dict:
+            if isinstance(node, dict):
                 if not is_field:
                     raise resource.error(f"the field spec {spec.path} has a part that is not a field name: {name!r}")
                 child = node.get(name)
@@ -49,7 +49,7 @@ def find(resource: Resource, spec: FieldSpec, blank: Callable[[], Node] | None =
                     elif is_list:
                         child = node[name] = []
                 found.append(child if remaining else (node, name))
-            elif type(node) is list:
+            elif isinstance(node, list):
                 level += node
             elif type(node) is not Null:
                 raise resource.error(f"{spec.path}: expected a mapping or a list above {name}, but found a scalar")

@@ -136,7 +136,7 @@ def absorb(resources: ResourceSet, new: Resource) -> None:
 
 def _data(resource: Resource, field: str) -> dict[str, Node]:
     data = resource.doc.get(field)
-    if type(data) is not dict:
+    if not isinstance(data, dict):
         return {}
     return {str(key): string(value_text(value)) for key, value in data.items() if not is_repeat(key)}
 
@@ -159,6 +159,6 @@ def _content_hash(resource: Resource) -> str:
     for field in always:
         node = resource.doc.get(field)
         content[field] = text_of(node) if is_scalar(node) else plain[field]
-    if type(plain.get(if_present)) is dict:
+    if isinstance(plain.get(if_present), dict):
         content[if_present] = plain[if_present]
     return hashlib.sha256(go_json(content).encode()).hexdigest()[:10].translate(_NO_VOWELS)

@@ -54,16 +54,16 @@ def _in_containers(resource: Resource) -> list[Place]:
     places = []
     pending: list[Node] = [resource.doc]
     for node in pending:
-        if type(node) is dict:
+        if isinstance(node, dict):
             for field in ("containers", "initContainers"):
                 containers = node.get(field)
-                for container in containers if type(containers) is list else ():
-                    if type(container) not in (dict, Null):
+                for container in containers if isinstance(containers, list) else ():
+                    if not isinstance(container, (dict, Null)):
                         raise resource.error(f"{field} must be a list of mappings")
-                    if type(container) is dict and "image" in container:
+                    if isinstance(container, dict) and "image" in container:
                         places.append((container, "image"))
             node = node.values()
-        pending += [child for child in node if type(child) is dict or type(child) is list]
+        pending += [child for child in node if isinstance(child, (dict, list))]
     return places
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from kustos.kustomize.edit import describe, is_absent, is_scalar, overwrite, settle, value_text
 from kustos.kustomize.errors import BuildError
 from kustos.kustomize.schema import Definition, Schema, merge_keys
-from kustos.yamlio.nodes import Node, Null, Scalar, is_repeat, tag_of, text_of
+from kustos.yamlio.nodes import FLOW_TYPES, FlowList, FlowMapping, Node, Null, Scalar, is_repeat, tag_of, text_of
 from kustos.yamlio.scalars import Tag
 
 Row: TypeAlias = tuple[str, ...]
@@ -47,9 +47,9 @@ class _Merger:
         elif patch is not None and describe(target) != describe(patch):
             raise _Conflict(f"the patch has {describe(patch)} where the object has {describe(target)}")
         either = target if patch is None else patch
-        if type(either) is dict:
+        if isinstance(either, dict):
             return self.merge_mapping(target, patch, definition)
-        if type(either) is list and definition and (keys := merge_keys(definition)) is not None:
+        if isinstance(either, list) and definition and (keys := merge_keys(definition)) is not None:
             return self.merge_list(target, patch, keys, self.schema.of_items(definition))
         return either
 
@@ -74,6 +74,7 @@ class _Merger:
             if new is None and type(old) is str:
                 target[key] = settle(old)
             elif type(key) is str or not is_repeat(key):
+                model = new if (new and not old and not is_scalar(old)) else old
                 try:
                     merged = self.merge(old, new, self.schema.of_field(definition, key))
                 except _Conflict as error:
@@ -81,7 +82,9 @@ class _Merger:
                     raise
                 if merged is None:
                     target.pop(key, None)
-                elif old is None or (merged is old and (new is None or target is patch)) or not is_scalar(merged):
+                elif not is_scalar(merged):
+                    target[key] = merged if old is None else _styled_as(model, merged)
+                elif old is None or (merged is old and (new is None or target is patch)):
                     target[key] = settle(merged)
                 else:
                     overwrite(target, key, text_of(merged), tag_of(merged))
@@ -100,6 +103,7 @@ class _Merger:
         if target is None or directive == "replace":
             target = patch
         if not keys:
+            _take_list_directive(patch or [])
             return _union(patch or [], target)
         target_rows = [_row(item, keys) for item in target]
         patch_rows = [_row(item, keys) for item in patch or ()]
@@ -147,7 +151,7 @@ class _Merger:
         for item in target:
             if is_scalar(item) and not is_absent(item):
                 raise _Conflict("expected a list of mappings, but found a scalar in it")
-            values = [text_of(item[key]) for key in keys if type(item) is dict and key in item]
+            values = [text_of(item[key]) for key in keys if isinstance(item, dict) and key in item]
             if not values:
                 merged = [item] if type(item) is not Null else []
                 continue
@@ -160,13 +164,20 @@ class _Merger:
         return merged
 
 
+def _styled_as(model: Node, collection: Node) -> Node:
+    """A collection keeps the braces, or the lack of them, of the one that it replaces, unless that was empty."""
+    plain, flow = (dict, FlowMapping) if isinstance(collection, dict) else (list, FlowList)
+    wanted = flow if isinstance(model, FLOW_TYPES) else plain
+    return collection if type(collection) is wanted else wanted(collection)
+
+
 def _row(item: Node, keys: list[str]) -> Row:
-    return tuple([value_text(item.get(key)) if type(item) is dict else "" for key in keys])
+    return tuple([value_text(item.get(key)) if isinstance(item, dict) else "" for key in keys])
 
 
 def _take_list_directive(patch: list[Node]) -> str:
     """A directive for the whole list is an item that holds nothing else, and comes before any other directive."""
-    first = next((item for item in patch if type(item) is dict and _DIRECTIVE in item), None)
+    first = next((item for item in patch if isinstance(item, dict) and _DIRECTIVE in item), None)
     if first is None or len(first) > 1:
         return ""
     directive = text_of(first[_DIRECTIVE])
@@ -197,14 +208,14 @@ def _completed(rows: list[Row]) -> list[Row]:
 
 def _first(items: list[Node], wanted: dict[str, str]) -> Node:
     for item in items:
-        if type(item) is dict and all(key in item and text_of(item[key]) == text for key, text in wanted.items()):
+        if isinstance(item, dict) and all(key in item and text_of(item[key]) == text for key, text in wanted.items()):
             return item
     return None
 
 
 def _loosely_matches(item: Node, wanted: dict[str, str]) -> bool:
     """An empty wanted value matches any value."""
-    if type(item) is not dict:
+    if not isinstance(item, dict):
         if next(iter(wanted.values())):
             return False
         raise _Conflict(f"expected a list of mappings, but found {describe(item)} in it")

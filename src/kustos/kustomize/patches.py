@@ -122,9 +122,9 @@ def _merge(resources: ResourceSet, target: Resource, patch: dict[str, Any], opti
     if not merged:
         resources.remove(target)
         return False
-    target.doc = merged
+    # A merge works in place, but for `$patch: replace` on the whole object, whose result kustomize throws away.
     if not options.allow_kind_change:
-        write_text(merged, "kind", kind)
+        write_text(target.doc, "kind", kind)
     if not options.allow_name_change:
         target.rename(name)
     target.set_namespace(namespace)

@@ -75,7 +75,7 @@ def match_all(holder: Any, key: Any, steps: list[str], blank: Callable[[], Node]
         return [(holder, key)]
     node, step, rest = holder[key], steps[0], steps[1:]
     is_index = bool(_INDEX.fullmatch(step))
-    wanted = list if is_index or step == "*" or _is_condition(step) else dict
+    wanted: Any = list if is_index or step == "*" or _is_condition(step) else dict
     node = wanted() if type(node) is Null else _expect(node, wanted, step)
     if wanted is dict:
         if step not in node:
@@ -109,7 +109,7 @@ def _match_condition(items: list[Node], step: str, rest: list[str], blank: Calla
         if not field:
             if searcher(pattern)(inline_text(item)):
                 found.append((items, index))
-        elif type(item) is dict and field in item and searcher(pattern)(inline_text(item[field])):
+        elif isinstance(item, dict) and field in item and searcher(pattern)(inline_text(item[field])):
             found += match_all(items, index, rest, blank)
     return found
 
@@ -128,7 +128,7 @@ def _condition(step: str) -> tuple[str, str]:
 def _equals(item: Node, field: str, value: str) -> bool:
     if not field:
         return text_of(item) == value
-    return type(item) is dict and field in item and text_of(item[field]) == value
+    return isinstance(item, dict) and field in item and text_of(item[field]) == value
 
 
 def _blank(rest: list[str], last: Callable[[], Node]) -> Node:
@@ -138,6 +138,6 @@ def _blank(rest: list[str], last: Callable[[], Node]) -> Node:
 
 
 def _expect(node: Node, wanted: type, step: str) -> Node:
-    if type(node) is not wanted:
+    if not isinstance(node, wanted):
         raise BuildError(f"{step} needs {describe(wanted())}, but found {describe(node)}")
     return node

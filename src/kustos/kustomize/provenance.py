@@ -27,7 +27,9 @@ class Origin(NamedTuple):
             except RemoteError:
                 pass
             else:
-                return Origin(url.folder and posixpath.normpath(url.folder), url.repository, _stated(url.ref, ref))
+                # The odd word is kustomize's, for a URL that names no folder.
+                folder = posixpath.normpath(url.folder)
+                return Origin("notCloned" if folder == "." else folder, url.repository, _stated(url.ref, ref))
         return self._replace(path=posixpath.normpath(f"{self.path}/{ref}" if self.path else ref))
 
     def of_file(self) -> str:

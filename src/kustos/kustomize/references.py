@@ -150,9 +150,9 @@ class _Referrer:
         """The field is a name, a mapping with a name and perhaps a namespace, or a list of those."""
         kinds = (target, *self._role_kind()) if spec.path.endswith("roleRef/name") else (target,)
         node = holder[key]
-        for parent, at in [(node, index) for index in range(len(node))] if type(node) is list else [(holder, key)]:
+        for parent, at in [(node, index) for index in range(len(node))] if isinstance(node, list) else [(holder, key)]:
             item = parent[at]
-            if type(item) is dict and "name" in item:
+            if isinstance(item, dict) and "name" in item:
                 namespace = text_of(item["namespace"]) if "namespace" in item else None
                 if found := self._resolve(text_of(item["name"]), namespace, kinds, with_namespace=True):
                     write_text(item, "name", found.name)
@@ -179,7 +179,7 @@ class _Referrer:
 
     def _role_kind(self) -> tuple[Gvk, ...]:
         role = self.entry.resource.doc.get("roleRef")
-        if type(role) is dict and "apiGroup" in role and "kind" in role:
+        if isinstance(role, dict) and "apiGroup" in role and "kind" in role:
             return (Gvk(text_of(role["apiGroup"]), "", text_of(role["kind"])),)
         return ()
 
@@ -187,9 +187,9 @@ class _Referrer:
 def _subject_namespaces(binding: Resource) -> frozenset[str]:
     subjects = binding.doc.get("subjects")
     namespaces = set()
-    for subject in subjects if type(subjects) is list else ():
-        if type(subject) is dict and "namespace" in subject and text_of(subject.get("kind")) == "ServiceAccount":
-            if type(subject["namespace"]) in (Null, int, bool, dict, list):
+    for subject in subjects if isinstance(subjects, list) else ():
+        if isinstance(subject, dict) and "namespace" in subject and text_of(subject.get("kind")) == "ServiceAccount":
+            if isinstance(subject["namespace"], (Null, int, bool, dict, list)):
                 raise binding.error("the namespace of a subject must be a string")
             namespaces.add(str(text_of(subject["namespace"])))
     return frozenset(namespaces)

@@ -30,7 +30,7 @@ def apply_replacements(resources: ResourceSet, entry: Replacement, folder: Folde
         if entry.source or entry.targets:
             raise BuildError("a replacement takes a path, or a source and targets, not both")
         data, name = folder.read(entry.path), folder.name_of(entry.path)
-        if type(load_first_yaml11(data, name)) is list:
+        if isinstance(load_first_yaml11(data, name), list):
             replacements = decode_file(data, name, list[Replacement])
         else:
             replacements = [decode_file(data, name, Replacement)]
@@ -156,7 +156,7 @@ def _write(holder: Any, key: Any, value: Node, context: Context) -> None:
         overwrite(holder, key, text_of(value), tag_of(old))
     else:
         holder[key] = copy(value)
-        if type(value) is dict and key != "annotations":
+        if isinstance(value, dict) and key != "annotations":
             holder[key].pop(HISTORY, None)
 
 
@@ -176,9 +176,9 @@ def _replace_in_string(
             break
     else:
         return False
+    text = str(text_of(holder[key]))
     if type(holder[key]) is Null:
-        return False
-    text = text_of(holder[key])
+        return bool(blank and text)  # kustomize reports success, and creates nothing
     root = [parse_embedded(text)]
     places = match_all(root, 0, steps[length:], blank)
     for inner_holder, inner_key in places:

@@ -7,7 +7,7 @@ from kustos.kustomize.context import Context
 from kustos.kustomize.edit import describe, is_absent, is_empty, string, string_map, value_text, write_text
 from kustos.kustomize.errors import BuildError
 from kustos.yamlio import YamlError
-from kustos.yamlio.nodes import DoubleQuoted, Node, Scalar, from_plain, text_of, to_plain
+from kustos.yamlio.nodes import DoubleQuoted, FlowMapping, Node, Scalar, from_plain, text_of, to_plain
 from kustos.yamlio.reader import load_nodes
 from kustos.yamlio.scalars import Tag
 
@@ -159,7 +159,7 @@ class Resource:
 
     def annotation_nodes(self) -> dict[str, Node]:
         found = self._meta("annotations")
-        return found if type(found) is dict else _NOTHING
+        return found if isinstance(found, dict) else _NOTHING
 
     def annotation(self, key: str) -> str:
         return text_of(self.annotation_nodes().get(key))
@@ -199,12 +199,12 @@ class Resource:
 
     def _meta(self, field: str) -> Node:
         metadata = self.doc.get("metadata")
-        return metadata.get(field) if type(metadata) is dict else None
+        return metadata.get(field) if isinstance(metadata, dict) else None
 
     def _mapping(self, parent: dict[str, Node], field: str) -> dict[str, Node]:
         found = parent.get(field)
-        if type(found) is not dict:
-            if not is_empty(found) and (type(found) is list or field == "metadata"):
+        if not isinstance(found, dict):
+            if not is_empty(found) and (isinstance(found, list) or field == "metadata"):
                 raise self.error(f"{field} must be a mapping, not {describe(found)}")
             found = parent[field] = {}
         return found
@@ -230,19 +230,19 @@ def read_resources(data: bytes | str, name: str, context: Context) -> list[Resou
     if len(documents) == 1 and _is_sole_list(documents[0][1], data):
         line, wrapper = documents[0]
         items = wrapper.get("items")
-        documents = [(line, item) for item in items] if type(items) is list else []
+        documents = [(line, item) for item in items] if isinstance(items, list) else []
     resources = []
     for line, doc in documents:
         if is_empty(doc):
             continue
-        if type(doc) is not dict:
+        if not isinstance(doc, dict):
             raise BuildError(f"{name}:{line}: expected a Kubernetes object, but found {describe(doc)}")
         context.count_objects(1)
         resource = Resource(doc, context, name, line)
         resource.validate()
         if not resource.kind.endswith("List") or "items" not in doc:
             resources.append(resource)
-        elif type(doc["items"]) is list:
+        elif isinstance(doc["items"], list):
             documents += [(line, _as_json(item)) for item in resource.plain(keep_unquoted=True)["items"]]
         elif not is_absent(doc["items"]):
             raise resource.error("items must be a list")
@@ -251,15 +251,15 @@ def read_resources(data: bytes | str, name: str, context: Context) -> list[Resou
 
 def _is_sole_list(doc: Node, data: bytes | str) -> bool:
     """Such a list's items keep their spelling; those of any other go through JSON."""
-    if type(doc) is not dict or doc.get("kind") not in ("List", "ResourceList"):
+    if not isinstance(doc, dict) or doc.get("kind") not in ("List", "ResourceList"):
         return False
     separated = "\n---" in data if isinstance(data, str) else b"\n---" in data
     return not separated and ("items" in doc or "functionConfig" in doc)
 
 
 def _as_json(value: Any) -> Node:
-    if type(value) is dict:
-        return {key: _as_json(item) for key, item in value.items()}
-    if type(value) is list:
+    if isinstance(value, dict):
+        return FlowMapping({key: _as_json(item) for key, item in value.items()})
+    if isinstance(value, list):
         return [_as_json(item) for item in value]
     return DoubleQuoted(value) if type(value) is str else from_plain(value)

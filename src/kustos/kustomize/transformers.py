@@ -58,10 +58,10 @@ class Namespacer:
         subjects = binding.doc.get("subjects")
         if is_absent(subjects):
             return
-        if type(subjects) is not list or not all(type(subject) in (dict, Null) for subject in subjects):
+        if not isinstance(subjects, list) or not all(isinstance(subject, (dict, Null)) for subject in subjects):
             raise binding.error("subjects must be a list of mappings")
         for subject in subjects:
-            if type(subject) is dict and text_of(subject.get(field)) == wanted:
+            if isinstance(subject, dict) and text_of(subject.get(field)) == wanted:
                 subject.setdefault("namespace", "")
                 self._write(subject, "namespace")
 
@@ -104,7 +104,7 @@ def add_entries(resources: ResourceSet, entries: dict[str, str], specs: list[Fie
         mappings = []
         for spec in by_kind[resource.gvk]:
             for holder, field in find(resource, spec, dict):
-                if type(holder[field]) is dict:
+                if isinstance(holder[field], dict):
                     mappings.append(holder[field])
                 elif type(holder[field]) is not Null:
                     raise resource.error(f"{spec.path}: expected a mapping, but found {describe(holder[field])}")

@@ -67,12 +67,12 @@ def expand_vars(resources: ResourceSet, variables: dict[str, Var], specs: list[F
 
     def expand(holder: Any, key: Any) -> None:
         node = holder[key]
-        if type(node) is list:
+        if isinstance(node, list):
             if not all(map(_is_string, node)):
                 raise BuildError("vars can be used only in a list of strings")
             for index in range(len(node)):
                 expand_scalar(node, index)
-        elif type(node) is dict:
+        elif isinstance(node, dict):
             for field in node:
                 if field != HISTORY and _is_string(node[field]):
                     expand_scalar(node, field)

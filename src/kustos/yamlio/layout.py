@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from kustos.yamlio.errors import YamlError
-from kustos.yamlio.nodes import UNFIT_FOR_BLOCK, UNFIT_FOR_PLAIN, Node, Scalar, style_of, tag_of, text_of
+from kustos.yamlio.nodes import FLOW_TYPES, UNFIT_FOR_BLOCK, UNFIT_FOR_PLAIN, Node, Scalar, style_of, tag_of, text_of
 from kustos.yamlio.reader import load_nodes
 from kustos.yamlio.scalars import Tag, resolve
 from kustos.yamlio.writer import double_quoted, literal_block
@@ -26,13 +26,13 @@ def parse_embedded(text: str) -> Node:
 
 def inline_text(node: Node, source: Any = None, *, in_flow: bool = False) -> str:
     """A node on one line. `source` is the parsed original, which knows how keys were quoted."""
-    if type(node) is dict:
+    if isinstance(node, dict):
         pairs = (
             f"{_key(key, written, in_flow=True)}: {inline_text(node[key], value, in_flow=True)}"
             for key, written, value in _entries(node, source)
         )
         return "{" + ", ".join(pairs) + "}"
-    if type(node) is list:
+    if isinstance(node, list):
         return "[" + ", ".join(inline_text(item, old, in_flow=True) for item, old in _items(node, source)) + "]"
     text, tag, style = str(text_of(node)), tag_of(node), style_of(node)
     found = resolve(text)[0]
@@ -105,10 +105,10 @@ class _Printer:
         """`lead` is the line so far, which ends in a key's colon, a dash, or nothing."""
         after_key = lead.endswith(":")
         text = text_of(node)
-        if type(node) in (dict, list) and node and not getattr(source, "flow_style", False):
+        if isinstance(node, (dict, list)) and node and not isinstance(node, FLOW_TYPES):
             if after_key:
                 self.out.append(lead + self.trailing.pop(key_line, "") if key_line is not None else lead)
-                indent -= 2 * (type(node) is list)
+                indent -= 2 * (isinstance(node, list))
             self.block(node, source, "" if after_key else lead, indent)
             return
         lead += " " * bool(lead)
@@ -123,7 +123,7 @@ class _Printer:
         self.out.append((lead + inline_text(node, source)).rstrip() + comment)
 
     def block(self, node: Node, source: Any, lead: str, indent: int) -> None:
-        if type(node) is list:
+        if isinstance(node, list):
             rows = [("-", item, old, old) for item, old in _items(node, source)]
         else:
             rows = [(_key(key, was) + ":", node[key], was, old) for key, was, old in _entries(node, source)]

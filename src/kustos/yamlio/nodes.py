@@ -83,6 +83,19 @@ class Shared(Scalar):
 NULL = Null("null", Tag.NULL)
 
 
+class FlowMapping(dict[str, Node]):
+    """Written between braces. That matters to a few scalars anywhere below it; see `to_plain`."""
+
+    __slots__ = ()
+
+
+class FlowList(list[Node]):
+    __slots__ = ()
+
+
+FLOW_TYPES = (FlowMapping, FlowList)
+
+
 class BadKey:
     """A repeated or non-string key: harmless in a patch or a dropped object, refused in the output.
 
@@ -146,22 +159,21 @@ def style_of(node: Node) -> str:
 
 
 def copy(node: Node) -> Node:
-    kind = type(node)
-    if kind is dict:
-        return {key: value if type(value) is str else copy(value) for key, value in node.items()}
-    if kind is list:
-        return [item if type(item) is str else copy(item) for item in node]
-    return scalar(node.text, node.tag, node.style) if kind is Shared else node
+    if isinstance(node, dict):
+        return type(node)({key: value if type(value) is str else copy(value) for key, value in node.items()})
+    if isinstance(node, list):
+        return type(node)([item if type(item) is str else copy(item) for item in node])
+    return scalar(node.text, node.tag, node.style) if type(node) is Shared else node
 
 
 def weigh(node: Node) -> int:
     """About how many bytes a copy would take, in memory or in print."""
     size, pending = 0, [node]
     for each in pending:
-        if type(each) is dict:
+        if isinstance(each, dict):
             pending += each.values()
             size += sum(map(len, map(str, each)))
-        elif type(each) is list:
+        elif isinstance(each, list):
             pending += each
         else:
             size += len(text_of(each))
@@ -169,8 +181,43 @@ def weigh(node: Node) -> int:
 
 
 def to_plain(node: Node, *, keep_unquoted: bool = False) -> Any:
-    """Plain JSON values that share nothing with the node."""
-    return msgspec.to_builtins(node, enc_hook=_plain_scalar, builtin_types=(Unquoted,) if keep_unquoted else None)
+    """Plain JSON values that share nothing with the node.
+
+    Kustomize prints each object and reads it back. Between braces its printer must quote an empty value, a time of
+    day and a `>` block, which changes what they are. Such scalars are rare, so their place is found only at need.
+    """
+    kept = (Unquoted,) if keep_unquoted else None
+    place_matters = False
+
+    def convert(leaf: Node) -> Any:
+        nonlocal place_matters
+        if type(leaf) in _QUOTED_TYPES:
+            return str(leaf)
+        place_matters = place_matters or _is_quoted_in_flow(leaf)
+        return _plain_scalar(leaf)
+
+    plain = msgspec.to_builtins(node, enc_hook=convert, builtin_types=kept)
+    if place_matters:
+        return msgspec.to_builtins(_as_printed(node, False), enc_hook=_plain_scalar, builtin_types=kept)
+    return plain
+
+
+_QUOTED_TYPES = frozenset((SingleQuoted, DoubleQuoted, Literal))
+
+
+def _is_quoted_in_flow(leaf: Node) -> bool:
+    if isinstance(leaf, Scalar) and leaf.tag is not Tag.STR:
+        return not leaf.text or ":" in leaf.text
+    return style_of(leaf) == ">" and _refold(text_of(leaf)) != text_of(leaf)
+
+
+def _as_printed(node: Node, in_flow: bool) -> Node:
+    in_flow = in_flow or isinstance(node, FLOW_TYPES)
+    if isinstance(node, dict):
+        return {key: _as_printed(value, in_flow) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_as_printed(item, in_flow) for item in node]
+    return str(text_of(node)) if in_flow and _is_quoted_in_flow(node) else node
 
 
 def _plain_scalar(node: Node) -> Any:
@@ -218,9 +265,9 @@ def from_plain(value: Any, *, all_floats: bool = False) -> Node:
             return DoubleQuoted(value)
         return SingleQuoted(value) if UNFIT_FOR_PLAIN.search(value) else value
     if kind is dict:
-        return {key: from_plain(item, all_floats=all_floats) for key, item in value.items()}
+        return {key: from_plain(item, all_floats=all_floats) for key, item in value.items()} or FlowMapping()
     if kind is list:
-        return [from_plain(item, all_floats=all_floats) for item in value]
+        return [from_plain(item, all_floats=all_floats) for item in value] or FlowList()
     if kind is float or (kind is int and all_floats and abs(value) >= 1_000_000):
         text = format_float(float(value))
         return scalar(text, resolve(text)[0])

@@ -21,6 +21,8 @@ from kustos.yamlio.errors import YamlError
 from kustos.yamlio.nodes import (
     STRING_TYPES,
     BadKey,
+    FlowList,
+    FlowMapping,
     Node,
     Null,
     Unquoted,
@@ -86,15 +88,17 @@ def to_utf8(data: bytes | str, name: str) -> bytes:
 
 
 def _height(node: Node) -> int:
-    if type(node) is dict:
+    if isinstance(node, dict):
         node = list(node.values())
-    return 1 + max(map(_height, node), default=0) if type(node) is list else 0
+    return 1 + max(map(_height, node), default=0) if isinstance(node, list) else 0
 
 
 class _Composer:
     """Builds nodes. The loop over a mapping is the engine's hottest, so its common cases are written in line."""
 
     string_types = STRING_TYPES
+    flow_mapping: type[dict[str, Node]] = FlowMapping
+    flow_list: type[list[Node]] = FlowList
 
     def __init__(self, name: str, spend: Callable[[int], None] | None = None) -> None:
         self.spend = spend
@@ -128,7 +132,7 @@ class _Composer:
             if type(self.next_event()) is not DocumentStartEvent:
                 return self.first_line, None
             event = self.next_event()
-            node = self.node(event, 0, False)
+            node = self.node(event, 0)
             self.next_event()
         except MarkedYAMLError as error:
             line = self.first_line + (error.problem_mark.line if error.problem_mark else 0)
@@ -145,14 +149,14 @@ class _Composer:
     def error(self, problem: str, event: Any) -> YamlError:
         return YamlError(problem, self.name, self.first_line + event.start_mark.line)
 
-    def node(self, event: Any, depth: int, in_flow: bool) -> Node:
+    def node(self, event: Any, depth: int) -> Node:
         kind = type(event)
         if kind is AliasEvent:
             return self.alias(event, depth)
         if event.anchor:
             self.anchors.pop(event.anchor, None)
         if kind is ScalarEvent:
-            node = self.scalar(event, in_flow)
+            node = self.scalar(event)
         elif kind is MappingStartEvent:
             node = self.mapping(event, depth + 1)
         else:
@@ -165,13 +169,15 @@ class _Composer:
         if depth > MAX_DEPTH:
             raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
         next_event, known_key, known_value = self.next_event, self.known_keys.get, self.known_values.get
-        result: dict[str, Node] = {}
+        result = self.flow_mapping() if start.flow_style else {}
         inherited: dict[str, Node] | None = None
         while True:
             event = next_event()
             kind = type(event)
             if kind is MappingEndEvent:
-                return result if inherited is None else self.inherit(result, inherited)
+                for key, value in inherited.items() if inherited else ():
+                    result.setdefault(key, value)
+                return result
             key = known_key(event.value) if kind is ScalarEvent and not event.anchor else None
             if key is None or key in result:
                 if kind is ScalarEvent and event.value == "<<" and not event.style:
@@ -181,11 +187,11 @@ class _Composer:
             event = next_event()
             kind = type(event)
             if event.anchor:
-                value = self.node(event, depth, start.flow_style)
+                value = self.node(event, depth)
             elif kind is ScalarEvent:
                 value = None if event.style or event.tag else known_value(event.value)
                 if value is None:
-                    value = self.scalar(event, start.flow_style)
+                    value = self.scalar(event)
             elif kind is MappingStartEvent:
                 value = self.mapping(event, depth + 1)
             else:
@@ -195,35 +201,32 @@ class _Composer:
     def sequence(self, start: Any, depth: int) -> list[Node]:
         if depth > MAX_DEPTH:
             raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
-        result = []
+        result = self.flow_list() if start.flow_style else []
         while type(event := self.next_event()) is not SequenceEndEvent:
-            result.append(self.node(event, depth, start.flow_style))
+            result.append(self.node(event, depth))
         return result
 
-    def scalar(self, event: Any, in_flow: bool) -> Node:
+    def scalar(self, event: Any) -> Node:
         if event.tag and event.tag != "!":
             return self.tagged(event)
         if event.style:
             return self.string_types[event.style](event.value)
-        return self.unquoted(event, in_flow)
+        return self.unquoted(event)
 
     def tagged(self, event: Any) -> Node:
         return scalar(event.value, _TAGS.get(event.tag, Tag.STR))
 
-    def unquoted(self, event: Any, in_flow: bool) -> Node:
+    def unquoted(self, event: Any) -> Node:
         text = event.value
         tag = resolve(text)[0]
         if tag is Tag.STR:
             node = self.known_values[text] = Unquoted(text) if "${" in text else text
             return node
-        if not text or tag is Tag.TIMESTAMP:
-            # Kustomize quotes these when it prints them between braces, and so they come out as strings.
-            return scalar(text, tag, "'" if in_flow and (not text or ":" in text) else "")
         node = self.known_values[text] = scalar(text, tag)
         return node
 
     def key(self, event: Any, mapping: dict[str, Node], depth: int) -> Any:
-        node = self.node(event, depth, False)
+        node = self.node(event, depth)
         if isinstance(node, (dict, list)):
             raise self.error("a key must be a scalar, not a mapping or a list", event)
         key = str(text_of(node))
@@ -241,16 +244,13 @@ class _Composer:
         return self.merge_sources(event, depth)
 
     def merge_sources(self, event: Any, depth: int) -> dict[str, Node]:
-        value = self.node(self.next_event(), depth, False)
+        value = self.node(self.next_event(), depth)
         merged: dict[str, Node] = {}
-        for source in reversed(value if type(value) is list else [value]):
-            if type(source) is not dict:
+        for source in reversed(value if isinstance(value, list) else [value]):
+            if not isinstance(source, dict):
                 raise self.error("'<<' takes a mapping or a list of mappings", event)
             merged.update(source)
         return {key: item for key, item in merged.items() if not is_repeat(key)}
-
-    def inherit(self, own: dict[str, Node], inherited: dict[str, Node]) -> dict[str, Node]:
-        return own | {key: value for key, value in inherited.items() if key not in own}
 
     def alias(self, event: Any, depth: int) -> Node:
         if event.anchor not in self.anchors:
@@ -270,6 +270,7 @@ class _Yaml11Composer(_Composer):
     """Builds plain values, as sigs.k8s.io/yaml does."""
 
     string_types = dict.fromkeys(STRING_TYPES, str)
+    flow_mapping, flow_list = dict, list
     keep_unquoted = False
 
     def tagged(self, event: Any) -> Any:
@@ -281,7 +282,7 @@ class _Yaml11Composer(_Composer):
         except YamlError as error:
             raise self.error(error.problem, event) from None
 
-    def unquoted(self, event: Any, in_flow: bool) -> Any:
+    def unquoted(self, event: Any) -> Any:
         text = event.value
         tag, value = resolve(text)
         if tag in (Tag.STR, Tag.TIMESTAMP):
@@ -295,7 +296,7 @@ class _Yaml11Composer(_Composer):
         return value
 
     def key(self, event: Any, mapping: dict[str, Node], depth: int) -> str:
-        key = self.node(event, depth, False)
+        key = self.node(event, depth)
         if key is None or isinstance(key, (dict, list)):
             raise self.error("a key must be a string, a number or a boolean", event)
         if type(key) is str and type(event) is ScalarEvent and event.implicit[0] and key != "<<":

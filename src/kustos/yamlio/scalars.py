@@ -51,6 +51,8 @@ def resolve(text: str) -> tuple[Tag, Any]:
     if text[0] == "." and not _FRACTION.fullmatch(text):
         return Tag.STR, text
     digits = text.replace("_", "")
+    if digits.startswith(("0b-", "0b+", "0o-", "0o+")):  # Go also takes a sign after these prefixes
+        digits = digits[2] + digits[:2] + digits[3:]
     if match := _INTEGER.fullmatch(digits):
         group = match.lastindex or 5
         number = int(match[1] + match[group], (16, 2, 8, 10)[group - 2])

@@ -13,7 +13,7 @@ _LONGEST_SIMPLE_KEY = 128
 _UNPRINTABLE = r"\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff\U00010000-\U0010ffff"
 _BREAKS = "\n\u2028\u2029"
 _WORD = re.compile(r"[A-Za-z/][\w./=-]*", re.ASCII)
-_BREAK = re.compile(f"[{_BREAKS}]")
+_BREAK = re.compile(f"[{_BREAKS}\r\x85]")
 _LINE_START = re.compile(f"(?<=[{_BREAKS}])(?=[^{_BREAKS}])")
 _NEEDS_ESCAPES = re.compile(f"[{_UNPRINTABLE}]| [{_BREAKS}]")
 _BREAK_THEN_SPACE = re.compile(f"[{_BREAKS}] ")
