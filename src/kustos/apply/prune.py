@@ -16,6 +16,9 @@ from kustos.kube.client import TenantClient
 from kustos.kube.errors import ApiError, KubeError, NoSuchKind, Unreachable
 from kustos.kube.resource import Resource
 
+# For each kind, in one prune.
+MOST_TIME_OUTS = 8
+
 
 class Candidate(NamedTuple):
     """A live object of ours that is no longer wanted."""
@@ -49,6 +52,8 @@ class Pruner:
         self._owner = owner
         self._concurrency = concurrency
         self._unreachable: Unreachable | None = None
+        self._time_outs: dict[tuple[str, str], list[Unreachable]] = {}
+        self._gone_kinds: set[tuple[str, str]] = set()
 
     async def examine(self, stale: Mapping[str, str], wanted_ids: Collection[str]) -> list[Candidate]:
         """Reads each stale entry (an id and its API version). Changes nothing."""
@@ -62,7 +67,7 @@ class Pruner:
             try:
                 candidate = await self._read(entry_id, ref, stale[entry_id])
             except KubeError as error:
-                self._fail(entry_id, f"{ref} query failed", error)
+                await self._fail(entry_id, ref, "query", error)
                 return
             # An entry may spell a wanted cluster-scoped object with a namespace.
             if candidate and candidate.ref.id not in wanted_ids:
@@ -84,8 +89,7 @@ class Pruner:
             for attempts_left in reversed(range(CONFLICT_ATTEMPTS)):
                 if candidate is None:
                     return
-                if self._unreachable:
-                    raise self._unreachable
+                self._require_hope(first.ref)
                 try:
                     if not candidate.terminating:
                         await self._client.delete(
@@ -103,11 +107,12 @@ class Pruner:
                 self.result.deleted.append(candidate)
                 return
         except KubeError as error:
-            self._fail(first.id, f"{first.ref} delete failed", error)
+            await self._fail(first.id, first.ref, "delete", error)
 
     async def _read(self, entry_id: str, ref: ObjectRef, version: str) -> Candidate | None:
-        if self._unreachable:
-            raise self._unreachable
+        if ref.group_kind in self._gone_kinds:
+            return None
+        self._require_hope(ref)
         discovery = self._client.discovery
         for refreshed in (False, True):
             try:
@@ -115,6 +120,7 @@ class Pruner:
                 live = await self._client.find(resource, ref.key, metadata_only=ref.group_kind != CRD_KIND)
                 break
             except NoSuchKind:
+                self._gone_kinds.add(ref.group_kind)
                 return None  # Its CRD is gone, and took its objects along.
             except ApiError as error:
                 if error.code != 404 or refreshed:
@@ -138,8 +144,23 @@ class Pruner:
             return f"it now belongs to Kustomization {owner}" if owner.name else "it does not carry our labels"
         return "it has opted out of pruning" if marks_of(live) & (Mark.KEEP | Mark.IGNORE) else ""
 
-    def _fail(self, entry_id: str, what: str, error: KubeError) -> None:
-        # A silent server would cost each remaining object its own time-out.
-        if isinstance(error, Unreachable) and error.timed_out:
-            self._unreachable = error
-        self.result.failures[entry_id] = (f"{what}: {error}", error)
+    def _require_hope(self, ref: ObjectRef) -> None:
+        """A silent server, or a silent webhook on one kind, would cost each remaining object its own time-out."""
+        if self._unreachable:
+            raise self._unreachable
+        if len(time_outs := self._time_outs.get(ref.group_kind, [])) >= MOST_TIME_OUTS:
+            raise time_outs[-1]
+
+    async def _fail(self, entry_id: str, ref: ObjectRef, verb: str, error: KubeError) -> None:
+        self.result.failures[entry_id] = (f"{ref} {verb} failed: {error}", error)
+        time_outs = self._time_outs.setdefault(ref.group_kind, [])
+        if not isinstance(error, Unreachable) or self._unreachable or error in time_outs:
+            return
+        if error.timed_out:
+            time_outs.append(error)
+        # The others are given up only if the server answers nothing else either.
+        try:
+            await self._client.discovery.refresh()
+        except KubeError as failure:
+            if isinstance(failure, Unreachable):
+                self._unreachable = error

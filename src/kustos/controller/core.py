@@ -11,6 +11,7 @@ from typing import Any
 
 import structlog
 
+from kustos.api.meta import Key
 from kustos.artifacts import ArtifactStore
 from kustos.controller import metrics
 from kustos.controller.catalog import LOCAL, Catalog
@@ -18,6 +19,7 @@ from kustos.controller.downloads import Downloads
 from kustos.controller.drift_guard import DriftGuards
 from kustos.controller.handover import Handover
 from kustos.controller.live import LiveIndex
+from kustos.controller.memo import Memo
 from kustos.controller.reconcile import perform
 from kustos.controller.services import Services
 from kustos.controller.settings import Settings
@@ -59,7 +61,7 @@ class Controller:
             artifacts = ArtifactStore(Path(self._folder.name), retries=settings.http_retries)
         renderer = renderer or Renderer()
 
-        client, catalog = cluster.client, Catalog()
+        client, catalog, memos = cluster.client, Catalog(), dict[Key, Memo]()
         scheduler = Scheduler(
             lambda turn: perform(self.services, turn), slots=settings.concurrent, on_queued=metrics.count_queue_add
         )
@@ -75,14 +77,14 @@ class Controller:
             scheduler=scheduler,
             catalog=catalog,
             catalog_watcher=Watcher(client, everyone, catalog.store.from_watch, audit_interval=settings.audit_interval),
-            memos={},
+            memos=memos,
             sources=Sources(client, settings),
             downloads=Downloads(artifacts, renderer, catalog, scheduler, wakeups),
             renderer=renderer,
             credentials=credentials,
             targets=targets,
             wakeups=wakeups,
-            handover=Handover(client, settings, catalog, artifacts, renderer, credentials, self._spawn),
+            handover=Handover(client, settings, catalog, memos, artifacts, renderer, credentials, self._spawn),
             guards=DriftGuards(settings, catalog, self._live, targets, recorder, self._spawn),
         )
         self._triggers = Triggers(self.services, LabelSelector(settings.watch_selector).matches)

@@ -5,7 +5,7 @@ import asyncio
 from kustos.api.duration import format_duration
 from kustos.api.errors import HealthCheckFailed
 from kustos.api.meta import split_api_version
-from kustos.api.names import GROUP, HEALTHY, KIND, Reason
+from kustos.api.names import GROUP, HEALTHY, KIND, READY, Reason
 from kustos.api.refs import ObjectRef
 from kustos.apply.step import Action, Step
 from kustos.controller.observer import Observer, locate
@@ -35,6 +35,8 @@ async def check_health(run: Run, target: Target, observer: Observer, steps: list
         return states <= {State.CURRENT, State.FAILED} or (run.settings.fail_fast and State.FAILED in states)
 
     # Interruptions that leave the render as it was must not put the verdict off for ever.
+    if (ready := ks.status.condition(READY)) and ready.status != "Unknown":
+        run.memo.close(_WAIT)  # The interrupted wait has been overtaken by another verdict.
     started = loop.time() - run.memo.age_of(_WAIT, (run.render_digest, ks.metadata.generation))
     deadline, in_time = started + ks.timeout, True
     await observer.look(wanted, deadline)

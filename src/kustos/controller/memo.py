@@ -22,6 +22,8 @@ class Memo:
     uid: str
     # The revision that the latest run read from its source.
     revision: tuple[str, str, str] | None = None
+    # The digest of the artifact that the latest successful run applied.
+    applied_artifact: str = ""
     verified: dict[ObjectRef, Verified] = field(default_factory=dict)
     # The resourceVersion at which each object was found healthy.
     healthy: dict[ObjectRef, str] = field(default_factory=dict)

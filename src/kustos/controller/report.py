@@ -17,7 +17,7 @@ from kustos.api.errors import (
 from kustos.api.names import EVENT_COMMIT_STATUS, READY, RECONCILING, STALLED, Reason
 from kustos.controller.pruning import PruneHeld
 from kustos.controller.run import Run
-from kustos.controller.status import fit
+from kustos.controller.status import NotSaved, fit
 from kustos.kube.errors import KubeError
 from kustos.scheduler import PARK, Next, Priority
 
@@ -37,6 +37,7 @@ async def report_success(run: Run) -> Next:
     _record(run, Reason.RECONCILIATION_SUCCEEDED)
     await acknowledge(run)
     memo.close(_FAILURE)
+    memo.applied_artifact = artifact.digest
     memo.quick_retries = 0
 
     following = after_interval(run)
@@ -85,7 +86,7 @@ async def report_failure(run: Run, error: Exception) -> Next:
     )
     # Early retries are silent, so that alerts never come more often than retryInterval.
     if first_of_its_kind or not run.memo.quick_retries or following.delay >= _longest_retry(run):
-        run.event(reason, message, error=True)
+        run.event(reason, fit(message), error=True)
     return following
 
 
@@ -124,6 +125,7 @@ def _longest_retry(run: Run) -> float:
 def _retry_after(run: Run, error: Exception) -> Next:
     cause = error if isinstance(error, KubeError) else error.__cause__
     passing = isinstance(cause, KubeError) and cause.transient and not run.ks.spec.kube_config
+    passing |= isinstance(error, NotSaved)
     if passing or (run.ks.metadata.deletion_timestamp and not isinstance(error, PruneHeld | Stalled)):
         return back_off(run)
     run.memo.quick_retries = 0

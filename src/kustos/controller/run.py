@@ -16,7 +16,7 @@ from kustos.controller.catalog import LOCAL, cluster_of
 from kustos.controller.memo import Memo
 from kustos.controller.outcomes import Postponed
 from kustos.controller.services import Services
-from kustos.controller.status import Status
+from kustos.controller.status import NotSaved, Status
 from kustos.controller.targets import Target
 from kustos.scheduler import Next, Priority, Turn
 
@@ -76,7 +76,12 @@ class Run:
         if first:
             self.require_current_spec()
         self.mark_progress("Applying changes")
-        await self.status.save()
+        try:
+            await self.status.save()
+        except NotSaved:
+            # Nothing new has been applied, and an inventory too large to store would keep the error from status too.
+            self.status.update(inventory=self.status.latest.status.inventory)
+            raise
         if first:
             # The write's reply is a live read, which even a lost watch event cannot hide an edit from.
             self.require_current_spec()

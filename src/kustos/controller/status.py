@@ -15,22 +15,28 @@ from kustos.api.names import FINALIZER, READY, RECONCILING, STALLED, STATUS_MANA
 from kustos.controller.outcomes import Gone
 from kustos.controller.store import Store
 from kustos.kube.client import JSON_PATCH, Client
-from kustos.kube.errors import ApiError
+from kustos.kube.errors import ApiError, KubeError
 from kustos.kube.resource import KUSTOMIZATIONS
 
 LONGEST_MESSAGE = 20_000  # bytes; the CRD allows 32,768
+KEPT_END = 1000
 HISTORY_SIZE = 5
 WRITE_ATTEMPTS = 4
 
 _CONDITION_ORDER = {STALLED: 0, RECONCILING: 1, READY: 2}
 
 
+class NotSaved(KubeError):
+    """A write to the Kustomization itself failed. Its manifests are not at fault, so it is retried early."""
+
+
 def fit(message: str) -> str:
-    """Keeps the beginning, where the cause is."""
+    """Keeps the beginning, where the cause is, and the very end: the server quotes a bad value before it says why."""
     encoded = message.encode(errors="replace")
     if len(encoded) <= LONGEST_MESSAGE:
         return encoded.decode()
-    return f"{encoded[:LONGEST_MESSAGE].decode(errors='ignore')}... ({len(encoded) - LONGEST_MESSAGE} more bytes cut)"
+    start, end = (part.decode(errors="ignore") for part in (encoded[: LONGEST_MESSAGE - KEPT_END], encoded[-KEPT_END:]))
+    return f"{start}... ({len(encoded) - LONGEST_MESSAGE} more bytes cut) ...{end}"
 
 
 class Status:
@@ -127,7 +133,7 @@ class Status:
                     if error.code not in (409, 422) or not attempts_left:
                         raise
                 self._store.from_reply(await self._client.request("GET", KUSTOMIZATIONS.path(*key)))
-        except ApiError as error:
-            if error.object_missing:
+        except KubeError as error:
+            if isinstance(error, ApiError) and error.object_missing:
                 raise Gone from error
-            raise
+            raise NotSaved(f"failed to update {subresource or 'metadata'}: {error}") from error

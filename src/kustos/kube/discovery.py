@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from kustos.api.meta import Json, split_api_version
-from kustos.kube.errors import ApiError, KubeError, NoSuchKind
+from kustos.kube.errors import ApiError, KubeError, NoSuchKind, Unreachable
 from kustos.kube.resource import Resource
 from kustos.kube.transport import Request, Transport
 
@@ -82,7 +82,9 @@ class Discovery:
                     self._failure = error
                 self._attempted_at = began_at
             if self._failure:
-                raise KubeError(f"API discovery failed: {self._failure}") from self._failure
+                # Callers stop at Unreachable, where they would otherwise ask again for each object.
+                failure = Unreachable if isinstance(self._failure, Unreachable) else KubeError
+                raise failure(f"API discovery failed: {self._failure}") from self._failure
 
     async def _read(self, path: str) -> _Listing:
         previous = self._listings[path]

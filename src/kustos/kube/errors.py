@@ -19,7 +19,8 @@ class Unreachable(KubeError):
 
     @property
     def timed_out(self) -> bool:
-        return isinstance(self.__cause__, TimeoutError)
+        cause = self.__cause__
+        return isinstance(cause, TimeoutError) or (isinstance(cause, Unreachable) and cause.timed_out)
 
 
 class NoSuchKind(KubeError):
