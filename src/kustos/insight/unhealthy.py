@@ -20,6 +20,7 @@ MOST_PODS = 3
 MOST_FOLLOWED = 20
 
 _HAVE_PODS = {("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")} | {("batch", "Job")}
+_NO_CAUSE = "and not ready"
 _STARTING = ("ContainerCreating", "PodInitializing")
 
 
@@ -78,7 +79,9 @@ def _source_of(ref: ObjectRef, view: View) -> tuple[str, Key] | None:
 async def _pod_lead(reader: Reader, pod: Json, trouble: str) -> Lead:
     ref = ObjectRef.of(pod)
     message = trouble + await _last_warning(reader, pod)
-    return Lead(Finding.about(ref, "NotReady", message, advice.for_pod(ref, trouble)))
+    finding = Finding.about(ref, "NotReady", message, advice.for_pod(ref, trouble))
+    finding.passing = message.endswith(_NO_CAUSE)  # As far as anything shows, it is still starting.
+    return Lead(finding)
 
 
 def pod_trouble(pod: Json) -> str:
@@ -89,7 +92,7 @@ def pod_trouble(pod: Json) -> str:
         return ""
     if conditions.get("PodScheduled", {}).get("status") == "False":
         return _cause(conditions["PodScheduled"])
-    return "; ".join(_container_troubles(status)) or _cause(status) or f"it is {status.get('phase')} and not ready"
+    return "; ".join(_container_troubles(status)) or _cause(status) or f"it is {status.get('phase')} {_NO_CAUSE}"
 
 
 def _container_troubles(status: Json) -> Iterator[str]:

@@ -13,7 +13,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 
 @contextlib.contextmanager
-def browser_page():
+def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program and (os.geteuid() != 0 or not shutil.which("apt-get")):
         pytest.skip("no chromium on PATH, and `make test` can install it only as root on Debian")
@@ -22,6 +22,6 @@ def browser_page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-sync"])
         try:
-            yield browser.new_page(viewport={"width": 1400, "height": 880})
+            yield browser
         finally:
             browser.close()

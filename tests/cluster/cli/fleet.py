@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from kustos.insight.page.background import page_in_background
 from kustos.kube.config import ClusterConfig
-from tests.cluster.cli.browser import browser_page
+from tests.cluster.cli.browser import chromium
 
 TEAM_SIZE = 100
 
@@ -101,7 +101,8 @@ TIMED = """async (action) => {
 
 
 def measure(screenshot=None):
-    with browser_page() as page, page_of_fleet(20_000) as (address, _):
+    with chromium() as browser, page_of_fleet(20_000) as (address, _):
+        page = browser.new_page(viewport={"width": 1400, "height": 880})
         for load in ("first load, with the list from the server", "reload"):
             began = time.monotonic()
             page.goto(address)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from kustos.insight.page.background import page_in_background
 from kustos.kube.kubeconfig import load_config
-from tests.cluster.cli.browser import browser_page
+from tests.cluster.cli.browser import chromium
 from tests.cluster.cli.fleet import kustomization, page_of_fleet
 from tests.support.manifests import config_map, deployment, secret
 from tests.support.waiting import eventually
@@ -28,11 +28,17 @@ HAS_PIXEL_OF = """(tone) => {
 }"""
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
 @pytest.fixture
-def page():
+def page(browser):
     """Fails the test on a script error or a breach of the page's policy."""
     problems = []
-    with browser_page() as page:
+    with browser.new_page() as page:
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
         yield page
