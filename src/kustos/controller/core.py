@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import structlog
+from prometheus_client import Gauge
 
 from kustos.api.meta import Key
 from kustos.artifacts import ArtifactStore
@@ -38,7 +39,9 @@ from kustos.scheduler import Scheduler
 
 HOUSEKEEPING = 20.0
 FIRST_LIST_PATIENCE = 30.0
+STALL_PROBE = 0.5
 
+_LONGEST_STALL = Gauge("kustos_event_loop_longest_stall_seconds", "The longest that a timer has been late.")
 _log = structlog.get_logger()
 
 
@@ -119,6 +122,7 @@ class Controller:
     async def _start(self) -> None:
         services = self.services
         self._spawn(services.renderer.warm())
+        self._spawn(self._time_the_loop())
         self._spawn(services.catalog_watcher.run())
         # Nothing may be pruned before every inventory is known.
         await services.catalog_watcher.synced.wait()
@@ -154,6 +158,15 @@ class Controller:
             services.handover.expire()
             self._live.retain(lambda kind: any(services.catalog.holders_in(LOCAL, kind)))
             await services.targets.close_idle()
+
+    async def _time_the_loop(self) -> None:
+        """A stall as long as the lease's renew deadline would cost the leadership."""
+        loop, longest = asyncio.get_running_loop(), 0.0
+        while True:
+            due = loop.time() + STALL_PROBE
+            await asyncio.sleep(STALL_PROBE)
+            longest = max(longest, loop.time() - due)
+            _LONGEST_STALL.set(longest)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         # In a clean context, or it would log under the name of the run that happened to start it.

@@ -1,0 +1,1 @@
+"""Benchmarks on a real control plane. `python -m benchmarks --help` lists them."""
