@@ -2,12 +2,12 @@
 # Debian, since the CEL library has no wheels for musl. Every dependency has a wheel, so there is no compiler.
 FROM python:3.13-slim-trixie AS build
 
-# The key services and cloud identities to include: any of aws, azure, gcp and vault, with commas, or all.
+# The key services and cloud identities to include: any of aws, azure and gcp, with commas; all; or nothing.
 ARG EXTRAS=all
 COPY pyproject.toml README.md LICENSE /build/
 COPY src /build/src
 RUN python3 -m venv /opt/kustos
-RUN /opt/kustos/bin/pip install --no-cache-dir --only-binary :all: "/build[$EXTRAS]"
+RUN /opt/kustos/bin/pip install --no-cache-dir --only-binary :all: "/build${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.13-slim-trixie
 

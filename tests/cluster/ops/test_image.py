@@ -69,8 +69,8 @@ def test_the_install_steps_and_the_entry_point(flux, api, receiver, root):
     if os.getuid() == 0:
         subprocess.run(["chown", "-R", "65534:65534", root], check=True)
 
-    # The smallest extra: the cloud SDKs would add a minute.
-    environment = os.environ | {"EXTRAS": "vault", "HOME": str(root / "build"), "TMPDIR": str(root / "build")}
+    # No extras: the cloud SDKs would add a minute.
+    environment = os.environ | {"EXTRAS": "", "HOME": str(root / "build"), "TMPDIR": str(root / "build")}
     python = python_for(as_user)
     for step in (rooted(argument) for word, argument in build if word == "RUN"):
         command = [*as_user, "sh", "-c", re.sub("^python3", python, step)]
