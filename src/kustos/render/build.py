@@ -1,13 +1,13 @@
 """Running the Kustomize engine as Flux runs kustomize."""
 
+import functools
 from dataclasses import dataclass, replace
 
 from kustos.api.errors import BuildFailed
 from kustos.api.meta import Json
 from kustos.kustomize.context import BuildOptions, Context
-from kustos.kustomize.engine import _build
+from kustos.kustomize.engine import build_root
 from kustos.kustomize.errors import BuildError
-from kustos.kustomize.folder import INPUT_ERRORS
 from kustos.render.model import RenderInputs
 from kustos.render.root import RootFolder
 from kustos.tree import FileTree
@@ -30,13 +30,12 @@ def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: Build
 
         plugins = ExternalPlugins(inputs.plugins, inputs.helm, _PROGRAM_SECONDS)
     options = replace(options, plugins=plugins, keep_builtin_schema=True, legacy_order=False)
+    open_root = functools.cache(lambda: RootFolder(Context(options), tree, path, inputs.spec))
     try:
-        root = RootFolder(Context(options), tree, path, inputs.spec)
-        objects = _build(root)
-    except (BuildError, *INPUT_ERRORS) as error:
+        objects = build_root(open_root)
+    except BuildError as error:
         raise BuildFailed(f"kustomize build failed: {error}") from None
-    except RecursionError:
-        raise BuildFailed("kustomize build failed: the objects or their kustomizations are nested too deeply") from None
+    root = open_root()
     if root.unknown_field and not objects:
         # Upstream would take a misspelt `resources` for an empty list, and prune everything.
         raise BuildFailed(f"kustomize build failed: {root.unknown_field}")
