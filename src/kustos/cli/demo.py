@@ -23,6 +23,10 @@ POLL_SECONDS = 0.3
 INTERRUPTED = 130
 CHANGE = re.compile(r"(?P<object>\w+/.+) (?P<action>created|configured|deleted|skipped)")
 COLOURS = {"created": "green", "configured": "yellow", "deleted": "red", "skipped": "cyan"}
+HINTS = {
+    "namespace not specified": "Give objects that have no namespace one with --target-namespace NAME.",
+    "no matches for kind": "This cluster knows Kubernetes's and Flux's kinds alone. Add the CRD to the folder.",
+}
 
 
 @click.command("demo")
@@ -151,8 +155,9 @@ class Narrator:
             click.echo(f"{click.style('Ready', fg='green', bold=True)} at {revision}")
         else:
             click.echo(f"{click.style(notification['reason'], fg='red', bold=True)}: {message.rstrip()}")
-            if "namespace not specified" in message:
-                click.echo("Give objects that have no namespace one with --target-namespace NAME.")
+            for symptom, hint in HINTS.items():
+                if symptom in message:
+                    click.echo(hint)
         return not failed
 
 

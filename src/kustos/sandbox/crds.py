@@ -1,5 +1,6 @@
-"""Stand-ins for source-controller's CRDs: the names and the status subresource, with any content."""
+"""Stand-ins for the CRDs of Flux's other controllers: the names and the status subresource, with any content."""
 
+import re
 import time
 from collections.abc import Sequence
 
@@ -14,11 +15,21 @@ SOURCE_PLURALS = {
     "ExternalArtifact": "externalartifacts",
 }
 
+# The controller reads none of these, but a Flux repository takes them for granted.
+OTHER_FLUX_KINDS = {
+    (SOURCE_GROUP, "v1"): ("HelmRepository", "HelmChart"),
+    ("source.extensions.fluxcd.io", "v1beta1"): ("ArtifactGenerator",),
+    ("helm.toolkit.fluxcd.io", "v2"): ("HelmRelease",),
+    ("notification.toolkit.fluxcd.io", "v1"): ("Receiver",),
+    ("notification.toolkit.fluxcd.io", "v1beta3"): ("Alert", "Provider"),
+    ("image.toolkit.fluxcd.io", "v1"): ("ImageRepository", "ImagePolicy", "ImageUpdateAutomation"),
+}
 
-def schemaless_crd(kind: str, group: str, plural: str = "", scope: str = "Namespaced") -> Object:
-    plural = plural or f"{kind.lower()}s"
-    version = {
-        "name": "v1",
+
+def schemaless_crd(kind: str, group: str, plural: str = "", scope: str = "Namespaced", version: str = "v1") -> Object:
+    plural = plural or re.sub("(?<![aeiou])y$", "ie", kind.lower()) + "s"
+    served = {
+        "name": version,
         "served": True,
         "storage": True,
         "subresources": {"status": {}},
@@ -28,12 +39,20 @@ def schemaless_crd(kind: str, group: str, plural: str = "", scope: str = "Namesp
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{plural}.{group}"},
-        "spec": {"group": group, "names": {"kind": kind, "plural": plural}, "scope": scope, "versions": [version]},
+        "spec": {"group": group, "names": {"kind": kind, "plural": plural}, "scope": scope, "versions": [served]},
     }
 
 
 def source_crds() -> list[Object]:
     return [schemaless_crd(kind, SOURCE_GROUP, plural) for kind, plural in SOURCE_PLURALS.items()]
+
+
+def other_flux_crds() -> list[Object]:
+    return [
+        schemaless_crd(kind, group, version=version)
+        for (group, version), kinds in OTHER_FLUX_KINDS.items()
+        for kind in kinds
+    ]
 
 
 def install_crds(admin: Admin, crds: Sequence[Object], timeout: float = 60) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from kustos.api import names
 from kustos.api.crd import kustomization_crd
 from kustos.sandbox.admin import Admin, Object
-from kustos.sandbox.crds import install_crds, source_crds
+from kustos.sandbox.crds import install_crds, other_flux_crds, source_crds
 from kustos.sandbox.folder import Listing, list_folder, read_files
 from kustos.sandbox.notifications import NotificationReceiver
 from kustos.sandbox.plane import ControlPlane
@@ -94,7 +94,7 @@ def running_demo(work: Path, folder: Path, path: str, target_namespace: str | No
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(work))
         admin = stack.enter_context(Admin(plane.server, plane.token, plane.ca_file))
-        install_crds(admin, [kustomization_crd(), *source_crds()])
+        install_crds(admin, [kustomization_crd(), *source_crds(), *other_flux_crds()])
         receiver = stack.enter_context(NotificationReceiver())
         controller = _start_controller(plane, receiver)
         stack.callback(controller.stop)

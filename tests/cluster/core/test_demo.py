@@ -10,7 +10,8 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.support.manifests import config_map
+from tests.support.kustomization import API_VERSION
+from tests.support.manifests import config_map, manifest
 from tests.support.processes import processes_in
 from tests.support.source import file_bytes
 from tests.support.waiting import eventually
@@ -85,9 +86,9 @@ def test_the_example_shows_a_drift_undone_and_an_object_pruned(demo):
 
 
 def test_once_exits_with_1_and_the_cause_on_failure(demo):
-    demo.write("apps/a.yaml", config_map("Not_A_Name", namespace="default"))
+    demo.write("apps/a.yaml", config_map("nowhere"))
     assert demo.run("repository", "--once") == 1
-    assert re.search("ReconciliationFailed: .*Not_A_Name", demo.output)
+    assert re.search("ReconciliationFailed: .*nowhere.*--target-namespace", demo.output, re.DOTALL)
 
 
 def test_it_follows_edits_until_ctrl_c(demo):
@@ -115,10 +116,14 @@ def test_it_follows_edits_until_ctrl_c(demo):
     assert not Path(kubeconfig).exists()
 
 
-def test_nothing_outlives_a_sigkill(demo):
-    demo.write("a.yaml", config_map("a", namespace="default"))
-    demo.start("repository")
+def test_it_takes_a_flux_repository_and_nothing_outlives_a_sigkill(demo):
+    spec = {"interval": "1h", "prune": True, "sourceRef": {"kind": "GitRepository", "name": "demo"}}
+    demo.write("apps.yaml", manifest(API_VERSION, "Kustomization", "apps", {"spec": spec}))
+    demo.write("release.yaml", manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web"))
+    demo.start("repository", "--target-namespace=flux-system")
     demo.wait_for("Following edits")
+    assert "HelmRelease/flux-system/web created" in demo.output
+    assert "Kustomizations (1) were stored, but are not run" in demo.output
     assert {"etcd", "kube-apiserver"} <= set(processes_in(demo.home))
 
     demo.process.kill()
