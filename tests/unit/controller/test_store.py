@@ -1,0 +1,38 @@
+import msgspec
+
+from kustos.api.meta import Key
+from kustos.api.sources import Source
+from kustos.controller.store import Store
+
+KEY = Key("ns", "repo")
+
+
+def body(version):
+    return msgspec.json.encode({"metadata": {"namespace": "ns", "name": "repo", "resourceVersion": str(version)}})
+
+
+def versions_after(*steps):
+    seen = []
+    store = Store(Source, lambda key, old, new: seen.append(new and int(new.metadata.resource_version)))
+    for origin, version in steps:
+        if origin == "reply":
+            store.from_reply(body(version))
+        else:
+            store.from_watch(KEY, version and body(version))
+    return seen
+
+
+def test_a_reply_outranks_older_news_from_the_watch():
+    assert versions_after(("watch", 1), ("reply", 9), ("watch", 5), ("watch", 9), ("watch", 10)) == [1, 9, 10]
+
+
+def test_a_late_reply_does_not_undo_newer_news():
+    assert versions_after(("watch", 10), ("reply", 9)) == [10]
+
+
+def test_a_late_reply_does_not_bring_a_deleted_object_back():
+    assert versions_after(("watch", 1), ("watch", None), ("reply", 2)) == [1, None]
+
+
+def test_versions_may_go_backwards_after_a_restore():
+    assert versions_after(("watch", 1), ("reply", 90), ("watch", 90), ("watch", 7)) == [1, 90, 7]

@@ -1,0 +1,102 @@
+"""On virtual time."""
+
+import asyncio
+
+from kustos.api.meta import Key
+from kustos.scheduler import PARK, Interrupted, Priority, Scheduler
+from kustos.scheduler.runner import CRASH_RETRY, STUCK_AFTER
+from tests.support.virtual_time import run_virtually
+
+
+def play(work, names, seconds, then=None):
+    """Runs `work` for each name in one slot. Returns the scheduler's health at the end, and when each run began."""
+
+    async def main():
+        began, loop = [], asyncio.get_running_loop()
+
+        async def noted(turn):
+            began.append((turn.key.name, round(loop.time(), 1)))
+            await work(turn)
+            return PARK
+
+        scheduler = Scheduler(noted, slots=1)
+        task = asyncio.create_task(scheduler.run())
+        for name in names:
+            scheduler.trigger(Key("", name), Priority.CHANGE)
+        if then:
+            await then(scheduler)
+        await asyncio.sleep(seconds)
+        healthy = scheduler.healthy
+        task.cancel()
+        await asyncio.wait([task])
+        assert scheduler.busy_slots == 0
+        return healthy, began
+
+    return run_virtually(main())
+
+
+def test_work_holds_its_slot():
+    assert play(lambda turn: asyncio.sleep(10), "ab", 30) == (True, [("a", 0), ("b", 10)])
+
+
+def test_a_wait_gives_its_slot_up():
+    async def work(turn):
+        async with turn.aside():
+            await asyncio.sleep(10)
+
+    assert play(work, "ab", 30) == (True, [("a", 0), ("b", 0)])
+
+
+def test_one_slow_peer_costs_its_patience_only_once():
+    async def work(turn):
+        async with turn.aside(after=2, peer="slow server"):
+            await asyncio.sleep(60)
+
+    assert play(work, "abc", 100)[1] == [("a", 0), ("b", 2), ("c", 2)]
+
+
+def test_an_inner_wait_does_not_take_back_a_slot_that_an_outer_one_gave_up():
+    async def work(turn):
+        async with turn.aside(after=1):
+            async with turn.aside():
+                await asyncio.sleep(2)
+            await asyncio.sleep(60)
+
+    async def then(scheduler):
+        await asyncio.sleep(5)
+        scheduler.trigger(Key("", "b"), Priority.CHANGE)
+
+    assert play(work, "a", 100, then)[1] == [("a", 0), ("b", 5)]
+
+
+def test_an_interruption_ends_a_wait_after_its_grace_and_names_its_cause():
+    causes = []
+
+    async def work(turn):
+        try:
+            async with turn.interruptible(grace=3):
+                await asyncio.sleep(60)
+        except Interrupted as cause:
+            causes.append(str(cause))
+
+    async def then(scheduler):
+        await asyncio.sleep(5)
+        scheduler.trigger(Key("", "a"), Priority.CHANGE, "a new revision", interrupt=True)
+
+    assert play(work, "a", 100, then)[1] == [("a", 0), ("a", 8)]
+    assert causes == ["a new revision"]
+
+
+def test_a_run_that_crashes_is_tried_again():
+    async def work(turn):
+        raise RuntimeError("a bug")
+
+    assert play(work, "a", CRASH_RETRY.delay + 1)[1] == [("a", 0), ("a", CRASH_RETRY.delay)]
+
+
+def test_it_is_unhealthy_only_when_queued_work_cannot_start():
+    def hang(turn):
+        return asyncio.Event().wait()
+
+    assert play(hang, "a", STUCK_AFTER * 2)[0]
+    assert not play(hang, "ab", STUCK_AFTER * 2)[0]
