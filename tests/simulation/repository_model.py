@@ -43,6 +43,7 @@ class Child:
     name: str
     path: str
     wait: bool
+    was_broken: bool = False
     depends_on: list = field(default_factory=list)
     objects: list = field(default_factory=list)
 
@@ -84,7 +85,10 @@ class Repository:
         self.story.append([step.__name__ for step in chosen])
 
     def break_a_folder(self):
-        self.broken = self.random.choice(self.children)
+        """Each only once: an object moved into a folder that was failing already is not held, by design."""
+        if intact := [child for child in self.children if not child.was_broken]:
+            self.broken = self.random.choice(intact)
+            self.broken.was_broken = True
 
     def _name(self, prefix):
         self._names += 1
@@ -148,6 +152,12 @@ class Repository:
             self.random.choice([self.shared, *(child.objects for child in self.children)]).append(obj)
 
 
+class Folders(dict):
+    """Stands in for an artifact's Index."""
+
+    damaged = False
+
+
 class Artifacts:
     """Stands in for the ArtifactStore. `published` has the folders of each digest."""
 
@@ -161,7 +171,7 @@ class Artifacts:
             if self._api.random.random() < self._api.faults.refuse:
                 raise ArtifactError("the download failed")
             self._present.add(artifact.digest)
-        yield SimpleNamespace(root=None, index=self._published[artifact.digest])
+        yield SimpleNamespace(root=None, index=Folders(self._published[artifact.digest]))
 
     def forget(self, source_uid):
         self._present.clear()

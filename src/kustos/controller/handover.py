@@ -7,7 +7,6 @@ Kustomizations that they in turn are about to create or edit.
 import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -15,7 +14,6 @@ from kustos.api.errors import ArtifactError
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.names import GROUP, KIND
-from kustos.api.refs import ObjectRef
 from kustos.api.sources import Artifact, Source
 from kustos.artifacts import ArtifactStore, Unpacked
 from kustos.controller.catalog import LOCAL, Catalog, cluster_of
@@ -23,6 +21,7 @@ from kustos.controller.inputs import render_inputs
 from kustos.controller.live import Spawn
 from kustos.controller.memo import Memo
 from kustos.controller.settings import Settings
+from kustos.controller.survey import Failure, Finding, Survey
 from kustos.credentials import Credentials
 from kustos.kube.client import Client
 from kustos.kube.errors import KubeError
@@ -33,67 +32,6 @@ RENDER_TIMEOUT = 60.0
 DEEPEST_NESTING = 16
 
 _KUSTOMIZATION_SUFFIX = f"_{GROUP}_{KIND}"
-
-
-@dataclass
-class _Finding:
-    """What one existing Kustomization adds to a survey, its future children included."""
-
-    # Cluster, object and the Kustomization that wants it.
-    wants: list[tuple[str, ObjectRef, Key]] = field(default_factory=list)
-    # Those that could not be rendered. The errors are theirs to report: they may be another tenant's.
-    failures: list[Kustomization] = field(default_factory=list)
-    # The API server failed us, which says nothing about the files.
-    inconclusive: bool = False
-
-
-class Survey:
-    """Of one artifact."""
-
-    def __init__(self, source_uid: str, artifact: Artifact, keys: list[Key]) -> None:
-        self.source_uid = source_uid
-        self.artifact = artifact
-        self.todo = dict.fromkeys(keys)
-        # To be examined again by the next who asks.
-        self.inconclusive: set[Key] = set()
-        self.task: asyncio.Task[None] | None = None
-        self.finished_at = float("inf")
-        self._findings: dict[Key, _Finding] = {}
-        self._failing: dict[Key, _Finding] = {}
-        # By cluster and object less its namespace, then by namespace, then by the finding's owner.
-        self._wanted: dict[tuple[str, ObjectRef], dict[str, dict[Key, Key]]] = {}
-
-    @property
-    def complete(self) -> bool:
-        return not self.todo and (self.task is None or self.task.done())
-
-    def wanted_by(self, cluster: str, ref: ObjectRef) -> Iterator[Key]:
-        # A render may put a namespace on a cluster-scoped object, or leave one to be filled in.
-        by_namespace = self._wanted.get((cluster, ref._replace(namespace="")), {})
-        for namespace in (ref.namespace, "") if ref.namespace else by_namespace:
-            yield from by_namespace.get(namespace, {}).values()
-
-    def failures(self) -> Iterator[Kustomization]:
-        for finding in self._failing.values():
-            yield from finding.failures
-
-    def add(self, key: Key, finding: _Finding) -> None:
-        self.drop(key)
-        if finding.inconclusive:
-            self.inconclusive.add(key)
-        if finding.wants:
-            self._findings[key] = finding
-        if finding.failures:
-            self._failing[key] = finding
-        for cluster, ref, claimant in finding.wants:
-            by_namespace = self._wanted.setdefault((cluster, ref._replace(namespace="")), {})
-            by_namespace.setdefault(ref.namespace, {})[key] = claimant
-
-    def drop(self, key: Key) -> None:
-        self._failing.pop(key, None)
-        self.inconclusive.discard(key)
-        for cluster, ref, _ in self._findings.pop(key, _Finding()).wants:
-            self._wanted[cluster, ref._replace(namespace="")][ref.namespace].pop(key, None)
 
 
 class Handover:
@@ -152,7 +90,7 @@ class Handover:
             key, _ = survey.todo.popitem()
             ks = self._catalog.get(key)
             if ks and not ks.metadata.deletion_timestamp:
-                finding = _Finding()
+                finding = Finding()
                 await self._examine(survey, ks, finding)
                 latest = self._catalog.get(key)
                 if latest and latest.metadata.generation == ks.metadata.generation:
@@ -161,7 +99,7 @@ class Handover:
                 await asyncio.sleep(0)  # Most need no render, and thousands of them would hog the loop.
         survey.finished_at = min(survey.finished_at, asyncio.get_running_loop().time())
 
-    async def _examine(self, survey: Survey, ks: Kustomization, finding: _Finding) -> None:
+    async def _examine(self, survey: Survey, ks: Kustomization, finding: Finding) -> None:
         settled = ks.is_ready and ks.status.last_applied_revision == survey.artifact.revision
         # Files can change under one revision, as when a repository that the source includes does.
         if (memo := self._memos.get(ks.key)) and memo.applied_artifact != survey.artifact.digest:
@@ -177,7 +115,7 @@ class Handover:
                 if has_unknown_child or not (cached and cached.digest == applied):
                     await self._explore(ks, unpacked, finding, settled, set())
         except ArtifactError:
-            finding.failures.append(ks)
+            finding.inconclusive = True
 
     def _is_unknown_child(self, entry_id: str) -> bool:
         namespace, _, rest = entry_id.partition("_")
@@ -185,15 +123,18 @@ class Handover:
         return name != rest and self._catalog.get(Key(namespace, name)) is None
 
     async def _explore(
-        self, ks: Kustomization, unpacked: Unpacked, finding: _Finding, settled: bool, path: set[Key]
+        self, ks: Kustomization, unpacked: Unpacked, finding: Finding, settled: bool, path: set[Key]
     ) -> None:
         try:
             rendered = await self._render(ks, unpacked)
         except ArtifactError:
-            return  # Its path is gone, so it wants nothing.
+            # Its path is gone, so it wants nothing; unless it is our copy of the files that is at fault.
+            finding.inconclusive |= unpacked.index.damaged
+            return
         except Exception as error:
-            finding.failures.append(ks)
-            finding.inconclusive |= isinstance(error.__cause__, KubeError) and error.__cause__.transient
+            cause = error.__cause__
+            finding.failures.append(Failure(ks, in_files=not isinstance(cause, KubeError)))
+            finding.inconclusive |= isinstance(cause, KubeError) and cause.transient
             return
         cluster = cluster_of(ks)
         finding.wants += ((cluster, each.ref, ks.key) for each in rendered.objects)

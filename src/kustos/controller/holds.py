@@ -7,13 +7,13 @@ from kustos.api.errors import AccessDenied, SourceMissing
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import GROUP, KIND, READY
+from kustos.api.names import GROUP, KIND, READY, Reason
 from kustos.api.refs import NAMESPACE_KIND, ObjectRef
 from kustos.apply.confine import home_namespace
 from kustos.apply.prune import Candidate
 from kustos.controller.catalog import cluster_of
-from kustos.controller.handover import Survey
 from kustos.controller.run import Run
+from kustos.controller.survey import Survey
 
 SURVEY_PATIENCE = 10.0
 
@@ -79,15 +79,15 @@ def _doubt(run: Run, survey: Survey | None, ref: ObjectRef, leaving: Collection[
         return None
     if not survey.complete or survey.inconclusive:
         return Hold("the other Kustomizations of its source are still being rendered, to see if one wants it")
-    for sibling in survey.failures():
+    for sibling, in_files in survey.failures():
         if sibling.key in leaving or sibling.spec.suspend or cluster_of(sibling) != cluster_of(run.ks):
             continue
-        if run.memo.held_for.get(ref) == sibling.key or not _was_broken_before(run, sibling):
+        if run.memo.held_for.get(ref) == sibling.key or not _was_broken_before(run, sibling, in_files):
             return Hold(f"it may have moved to Kustomization {sibling.key}, which cannot be built", sibling.key)
     return None
 
 
-def _was_broken_before(run: Run, sibling: Kustomization) -> bool:
+def _was_broken_before(run: Run, sibling: Kustomization, in_files: bool) -> bool:
     """One that failed while we still had the object did not break by gaining it, and must not block pruning."""
     earlier = next((each for each in run.ks.status.history if each.digest != run.render_digest), None)
     if earlier is None:
@@ -95,7 +95,10 @@ def _was_broken_before(run: Run, sibling: Kustomization) -> bool:
     memo, ready = run.services.memos.get(sibling.key), sibling.status.condition(READY)
     if memo and (earlier.metadata or {}).get("revision") in memo.unbuildable:
         return True
-    return ready is not None and ready.status == "False" and ready.last_transition_time < earlier.last_reconciled
+    # One that has been waiting for a dependency has never tried its files.
+    if ready is None or ready.status != "False" or (in_files and ready.reason != Reason.BUILD_FAILED):
+        return False
+    return ready.last_transition_time < earlier.last_reconciled
 
 
 def _contents(run: Run, candidate: Candidate, own_contents: Collection[object]) -> Hold | None:
