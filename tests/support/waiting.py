@@ -1,10 +1,11 @@
 """Waiting for a condition, with a deadline generous enough for a loaded machine."""
 
+import os
 import time
 
 from kustos.sandbox.errors import RequestFailed
 
-TIMEOUT = 60
+TIMEOUT = int(os.environ.get("KUSTOS_TEST_TIMEOUT", "60"))
 
 
 def eventually(check, timeout=TIMEOUT, what=""):

@@ -1,0 +1,129 @@
+"""Skipping saves requests, and never costs correctness."""
+
+import time
+
+import pytest
+
+from kustos.sandbox.crds import schemaless_crd
+from tests.cluster.guarantees.helpers import OWNER, config_maps, custom, flags
+from tests.support.manifests import config_map, deployment, manifest, secret, service, service_account
+from tests.support.waiting import eventually
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+def next_run(proxy, app):
+    """A run that no request and no change of its files has asked for. Returns its dry-runs."""
+    start = time.monotonic()
+    app.source.update({"unread.txt": str(start)})
+    app.wait(lambda obj: obj["status"]["lastAttemptedRevision"] == app.source.revision and is_over(obj))
+    return proxy.seen(start, dry_run=True)
+
+
+def is_over(obj):
+    return all(each["status"] != "Unknown" for each in obj["status"]["conditions"])
+
+
+def until_skipping(proxy, app):
+    eventually(lambda: not next_run(proxy, app), what="a run with no dry-run")
+
+
+def test_a_drift_or_deletion_of_any_object_is_undone_by_the_next_run(flux, api, proxy):
+    group = f"{flux.namespace}.example.com"
+    api.install_crd(schemaless_crd("Widget", group))
+    widget, extra = f"Widget.{group}", {"labels": {"tier": "one"}, "annotations": {"note": "one"}}
+    drifts = [
+        (config_map("data"), {"data": {"key": "drifted"}}),
+        (config_map("removed-key"), {"data": {"key": None}}),
+        (config_map("unlabelled"), {"metadata": {"labels": {OWNER: None}}}),
+        # As exported from a cluster; the server never advances it for this kind.
+        (config_map("exported", generation=7), {"data": {"key": "drifted"}}),
+        (config_map("deleted"), None),
+        (secret("data", {"key": "value"}), {"stringData": {"key": "drifted"}}),
+        (service("selector"), {"spec": {"selector": {"app": "drifted"}}}),
+        (deployment("replicas"), {"spec": {"replicas": 5}}),
+        (deployment("label", **extra), {"metadata": {"labels": {"tier": "drifted"}}}),
+        (deployment("deleted"), None),
+        (custom(group, "Widget", "spec"), {"spec": {"size": 5}}),
+        (custom(group, "Widget", "annotation", **extra), {"metadata": {"annotations": {"note": None}}}),
+        (custom(group, "Widget", "deleted"), None),
+    ]
+    places = [(widget if obj["kind"] == "Widget" else obj["kind"], obj["metadata"]["name"]) for obj, _ in drifts]
+
+    def state():
+        objects = [api.find(*place) or {"metadata": {}} for place in places]
+        metadata = ("labels", "annotations")
+        return [(each.get("data"), each.get("spec"), *map(each["metadata"].get, metadata)) for each in objects]
+
+    app = flux.deploy({"all.yaml": [obj for obj, _ in drifts]})
+    wanted = state()
+    if not flux.is_upstream:
+        until_skipping(proxy, app)
+    for place, (_, patch) in zip(places, drifts, strict=True):
+        api.patch(*place, patch) if patch else api.delete(*place)
+    assert all(now != before for now, before in zip(state(), wanted, strict=True))
+    next_run(proxy, app)
+    assert state() == wanted
+
+
+def test_an_untouched_kustomization_costs_at_most_three_requests(flux, api, proxy):
+    names = [f"app-{number}" for number in range(6)]
+    api.create(config_map("vars"))
+    source = flux.source(
+        {path: obj for name in names for path, obj in config_maps(f"{name}-a", f"{name}-b", folder=name).items()}
+    )
+    spec = {"wait": True, "postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}}
+    apps = [flux.kustomization(source, name=name, path=name, **spec) for name in names]
+
+    def all_report():
+        for each in apps:
+            each.wait_ready()
+            eventually(lambda each=each: any(source.revision in str(event["metadata"]) for event in each.events()))
+
+    all_report()
+    proxy.open_watches(plural="configmaps", query=lambda query: query.get("labelSelector") == OWNER)
+    start, downloads = time.monotonic(), source.downloads
+    source.update(config_maps("app-0-a", folder="app-0", value="new"))
+    all_report()
+    requests = proxy.seen(start, namespace=flux.namespace)
+    untouched = [each for each in requests if "app-0" not in each.path and b'"app-0"' not in each.body]
+    # One read of the variables is the changed one's.
+    assert len(untouched) - 1 <= 3 * (len(apps) - 1), untouched
+    assert source.downloads == downloads + 1
+
+
+@pytest.mark.parametrize("until", ["a request", "a request that fails early", "the verify interval"])
+def test_a_withdrawn_right_is_noticed(flux, api, proxy, until):
+    if until == "the verify interval":
+        flux.start_controller(*flags("--verify-interval=3s"), kubeconfig=proxy.kubeconfig)
+    rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]
+    subjects = [{"kind": "ServiceAccount", "name": "tenant", "namespace": flux.namespace}]
+    role = {"apiGroup": RBAC, "kind": "Role", "name": "tenant"}
+    api.create(service_account("tenant"))
+    api.create(manifest(f"{RBAC}/v1", "Role", "tenant", {"rules": rules}))
+    api.create(manifest(f"{RBAC}/v1", "RoleBinding", "tenant", {"roleRef": role, "subjects": subjects}))
+
+    def allowed():
+        spec = {
+            "user": f"system:serviceaccount:{flux.namespace}:tenant",
+            "resourceAttributes": {"namespace": flux.namespace, "resource": "configmaps", "verb": "patch"},
+        }
+        review = api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
+
+    eventually(allowed)
+    app = flux.deploy(config_maps("a"), serviceAccountName="tenant")
+    if not flux.is_upstream:
+        until_skipping(proxy, app)
+    api.delete("RoleBinding", "tenant")
+    eventually(lambda: not allowed())
+    if until == "the verify interval":
+        time.sleep(3)
+        next_run(proxy, app)
+    elif until == "a request":
+        app.reconcile()
+    else:
+        with proxy.refuse(403, verb="get", plural="gitrepositories"):
+            app.reconcile()
+        next_run(proxy, app)
+    assert "forbidden" in app.condition()["message"]
