@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from kustos.kustomize.errors import BuildError
 from kustos.kustomize.remote import RemoteLoader
 from kustos.kustomize.schema import Schema
-from kustos.yamlio.nodes import Node, weigh
+from kustos.yamlio.nodes import Node, measure
+from kustos.yamlio.reader import MAX_DEPTH
 
 if TYPE_CHECKING:
     from kustos.kustomize.external import ExternalPlugins
@@ -60,5 +61,9 @@ class Context:
         if self._bytes > MAX_BUILD_BYTES:
             raise BuildError(f"the build reads and copies more than the limit of {MAX_BUILD_BYTES >> 20} MiB")
 
-    def spend_on(self, node: Node) -> None:
-        self.spend(weigh(node))
+    def spend_on(self, node: Node, *, depth: int = 0) -> None:
+        """For a copy of the node that is put `depth` levels down in an object."""
+        size, height = measure(node)
+        if depth + height > MAX_DEPTH:
+            raise BuildError(f"the result would be nested deeper than the limit of {MAX_DEPTH} levels")
+        self.spend(size)

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ from kustos.tree import FileTree
 if TYPE_CHECKING:
     from kustos.kustomize.external import ExternalPlugins
 
-__all__ = ["BuildOptions", "build_folder", "build_tree"]
+__all__ = ["BuildOptions", "build_folder", "build_root", "build_tree"]
 
 KUSTOMIZE_VERSION = "v5.8.1"
 
@@ -41,9 +41,14 @@ def build_folder(
 
 def build_tree(tree: FileTree, path: str, options: BuildOptions | None = None) -> list[dict[str, Any]]:
     """Raises BuildError, and whatever `options.read_input` raises."""
+    return build_root(lambda: Folder(Context(options or BuildOptions()), tree, path))
+
+
+def build_root(open_root: Callable[[], Folder]) -> list[dict[str, Any]]:
+    """For a caller with its own kind of outermost folder."""
     try:
         with _collector_paused():
-            return _build(Folder(Context(options or BuildOptions()), tree, path))
+            return _build(open_root())
     except INPUT_ERRORS as error:
         raise BuildError(str(error)) from None
     except RecursionError:

@@ -9,6 +9,7 @@ from kustos.kustomize.errors import BuildError
 from kustos.kustomize.model import FieldSpec
 from kustos.kustomize.resource import Resource
 from kustos.yamlio.nodes import Node, Null
+from kustos.yamlio.reader import MAX_DEPTH
 
 Place: TypeAlias = tuple[Any, Any]
 """A mapping or a list, and a key or an index that it has."""
@@ -19,6 +20,8 @@ _NOT_A_FIELD = re.compile(r"|[-+]?[0-9]+|[-*]|\[.*\]")
 def split_path(path: str, separator: str) -> list[str]:
     """A backslash escapes the separator, and one at the start is dropped."""
     parts = re.split(rf"(?<!\\){re.escape(separator)}", path.removeprefix(separator))
+    if len(parts) > MAX_DEPTH:
+        raise BuildError(f"a field path is longer than the limit of {MAX_DEPTH} levels")
     return [part.replace("\\" + separator, separator) for part in parts]
 
 

@@ -2,13 +2,14 @@
 
 import re
 
-from kustos.kustomize.edit import describe, is_scalar, write_text
+from kustos.kustomize.edit import describe, is_scalar, overwrite
 from kustos.kustomize.fields import Place, SpecsByKind, find
 from kustos.kustomize.model import FieldSpec, Image
 from kustos.kustomize.resource import Resource
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.kustomize.selectors import is_literal, searcher
 from kustos.yamlio.nodes import Node, Null, text_of
+from kustos.yamlio.scalars import Tag
 
 _TAG_AND_DIGEST = r"(:[a-zA-Z0-9_.{}-]*)?(@sha256:[a-zA-Z0-9_.{}-]*)?"
 _REFERENCE = re.compile(r"((?:[^/]+/)?[^:@]*)(?::([^@]*))?(?:@(.*))?", re.DOTALL)
@@ -45,7 +46,7 @@ class ImageFields:
         places = [place for text in texts if matches(text) for place in self._by_text.pop(text)]
         for holder, key in places:
             if matches(text := text_of(holder[key])):
-                write_text(holder, key, _updated(text, image))
+                overwrite(holder, key, _updated(text, image), Tag.NONE)
         for holder, key in places:
             self._by_text.setdefault(text_of(holder[key]), []).append((holder, key))
 

@@ -11,18 +11,15 @@ import msgspec
 from kustos.kustomize.context import Context
 from kustos.kustomize.errors import BuildError
 from kustos.yamlio.nodes import copy
-from kustos.yamlio.reader import load_first_yaml11, to_utf8
+from kustos.yamlio.reader import load_first_yaml11, load_json, to_utf8
 
 _INDEX = re.compile(r"[-+]?[0-9]{1,18}")
 
 
 def read_operations(text: bytes, name: str) -> list[dict[str, Any]]:
     text = to_utf8(text, name)
-    try:
-        is_json = text.startswith(b"[")
-        operations = msgspec.json.decode(text) if is_json else load_first_yaml11(text, name, keep_unquoted=True)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise BuildError(f"{name}: a patch that starts with '[' must be JSON: {error}") from None
+    is_json = text.startswith(b"[")
+    operations = load_json(text, name) if is_json else load_first_yaml11(text, name, keep_unquoted=True)
     if operations is None:
         return []
     if type(operations) is not list or not all(each is None or type(each) is dict for each in operations):
@@ -53,8 +50,8 @@ def _apply(document: Any, operation: dict[str, Any], context: Context) -> Any:
         if not _equal(document if path == "" else _get(*_find(document, path, "path")), value):
             raise BuildError("the test failed")
         return document
+    context.spend_on(value, depth=str(path).count("/"))
     if verb != "move":
-        context.spend_on(value)
         value = copy(value)
     if verb == "replace" and path == "":
         return value

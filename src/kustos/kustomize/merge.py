@@ -105,6 +105,8 @@ class _Merger:
         if not keys:
             _take_list_directive(patch or [])
             return _union(patch or [], target)
+        items = [item for item in (*target, *(patch or ())) if isinstance(item, dict)]
+        keys = [key for key in keys if any(value_text(item.get(key)) for item in items)] or keys
         target_rows = [_row(item, keys) for item in target]
         patch_rows = [_row(item, keys) for item in patch or ()]
         if not all(all(row) for row in (*target_rows, *patch_rows)) or len(set(patch_rows)) < len(patch_rows):
@@ -134,11 +136,9 @@ class _Merger:
         """
         if len(keys) > 1:
             rows = _completed(rows)
-        used = [index for index in range(len(keys)) if any(row[index] for row in rows)] or range(len(keys))
-        keys = [keys[index] for index in used]
         merged: list[Node] = []
         for row in rows:
-            wanted = dict(zip(keys, (row[index] for index in used), strict=True))
+            wanted = dict(zip(keys, row, strict=True))
             stated = {key: value for key, value in wanted.items() if value} or wanted
             item = self.merge(_first(target, stated), _first(patch or [], stated), definition)
             if item:

@@ -79,9 +79,9 @@ def _read(inline: str, path: str, folder: Folder, role: str) -> tuple[bytes, str
 
 def _is_list(text: bytes) -> bool:
     try:
-        return any(type(node) is list for _, node in load_nodes(text, ""))
+        return any(isinstance(node, list) for _, node in load_nodes(text, ""))
     except YamlError:
-        return False
+        return text.startswith(b"[")
 
 
 def _named_by(patch: Resource, resources: ResourceSet) -> Resource:

@@ -139,7 +139,8 @@ def _replace(resource: Resource, steps: list[str], source: Place, options: Field
             start = max(options.index, 0)
             parts[start : start + (options.index >= 0)] = [value_text(value)]
             value = untyped(options.delimiter.join(parts))
-        _write(holder, key, value, context)
+        context.spend_on(value, depth=len(steps))
+        _write(holder, key, value)
 
 
 def _split(node: Node, delimiter: str) -> list[str]:
@@ -148,9 +149,8 @@ def _split(node: Node, delimiter: str) -> list[str]:
     return text_of(node).split(delimiter)
 
 
-def _write(holder: Any, key: Any, value: Node, context: Context) -> None:
+def _write(holder: Any, key: Any, value: Node) -> None:
     """A scalar takes the value's text and keeps its own type."""
-    context.spend_on(value)
     old = holder[key]
     if is_scalar(old):
         overwrite(holder, key, text_of(value), tag_of(old))
@@ -182,7 +182,8 @@ def _replace_in_string(
     root = [parse_embedded(text)]
     places = match_all(root, 0, steps[length:], blank)
     for inner_holder, inner_key in places:
-        _write(inner_holder, inner_key, value, context)
+        context.spend_on(value, depth=len(steps))
+        _write(inner_holder, inner_key, value)
     if places:
         if text.lstrip().startswith(("{", "[")):
             edited = go_json(to_plain(root[0]), indent="\n" in text and "  " in text)

@@ -18,6 +18,7 @@ class ResourceSet:
         self.context = context
         self._positions: dict[Resource, int] = {}
         self._counter = count()
+        self._schema_chosen = context.schema.chosen
         self._unindexed: dict[Resource, None] = {}
         self._index: defaultdict[Id | str, dict[Resource, None]] = defaultdict(dict)
 
@@ -78,6 +79,9 @@ class ResourceSet:
         return selected
 
     def _hits(self, key: Id | str) -> list[Resource]:
+        if self._schema_chosen != self.context.schema.chosen:  # it may have changed the scope of a kind
+            self._schema_chosen = True
+            self._unindexed = dict.fromkeys(self._positions)
         for resource in self._unindexed:
             for identity in resource.ids():
                 self._index[identity][resource] = self._index[identity.name][resource] = None

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from kustos.kustomize.errors import BuildError
-from kustos.yamlio.reader import load_first_yaml11
+from kustos.yamlio.reader import load_first_yaml11, load_json
 
 Definition: TypeAlias = dict[str, Any]
 
@@ -40,16 +40,16 @@ class Schema:
     def __init__(self, *, keep_builtin: bool) -> None:
         self._builtin = _builtin()
         self._custom = _Table()
-        self._chosen = False
+        self.chosen = False
         self._merged = keep_builtin
         self._met_unknown_kind = False
         self._layers = [self._builtin]
         self._definitions = ChainMap(self._builtin.definitions)
 
     def choose(self, version: str | None, document: bytes | None, name: str) -> None:
-        if self._chosen or (not version and document is None):
+        if self.chosen or (not version and document is None):
             return
-        self._chosen = True
+        self.chosen = True
         if document is None:
             if version != BUILTIN_VERSION:
                 raise BuildError(f"openapi version {version} is not built in; {BUILTIN_VERSION} is")
@@ -114,12 +114,7 @@ def merge_keys(definition: Definition | None) -> list[str] | None:
 
 
 def read_json_or_yaml(data: bytes, name: str) -> Any:
-    if not data.startswith(b"{"):
-        return load_first_yaml11(data, name)
-    try:
-        return msgspec.json.decode(data)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise BuildError(f"{name}: {error}") from None
+    return load_json(data, name) if data.startswith(b"{") else load_first_yaml11(data, name)
 
 
 def _read_table(data: bytes, name: str) -> _Table:

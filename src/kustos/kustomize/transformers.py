@@ -3,14 +3,14 @@
 import posixpath
 from typing import Any
 
-from kustos.kustomize.edit import describe, is_absent, is_scalar, overwrite, string, value_text, write_text
+from kustos.kustomize.edit import describe, is_absent, is_scalar, overwrite, settle, string, value_text, write_text
 from kustos.kustomize.errors import BuildError
 from kustos.kustomize.fields import SpecsByKind, edit_each, find, split_path
 from kustos.kustomize.model import FieldSpec, Replicas
 from kustos.kustomize.paths import look_up
 from kustos.kustomize.resource import CLUSTER, FROM_HELM, Resource
 from kustos.kustomize.resource_set import ResourceSet
-from kustos.yamlio.nodes import Node, Null, Shared, style_of, text_of
+from kustos.yamlio.nodes import Null, Shared, style_of, text_of
 from kustos.yamlio.scalars import Tag
 
 _BINDINGS = ("RoleBinding", "ClusterRoleBinding")
@@ -110,12 +110,13 @@ def add_entries(resources: ResourceSet, entries: dict[str, str], specs: list[Fie
                     raise resource.error(f"{spec.path}: expected a mapping, but found {describe(holder[field])}")
         resources.context.spend(size * len(mappings))
         for key, text in entries.items():
-            node: Node = Shared(text, Tag.STR, style_of(nodes[key])) if len(mappings) > 1 else nodes[key]
+            shared = Shared(text, Tag.STR)
             for mapping in mappings:
                 if key in mapping and is_scalar(mapping[key]):
+                    shared.style = style_of(mapping[key])
                     overwrite(mapping, key, text, Tag.STR)
                 else:
-                    mapping[key] = node
+                    mapping[key] = settle(shared) if len(mappings) > 1 else nodes[key]
 
 
 def set_replicas(resources: ResourceSet, replicas: Replicas, specs: list[FieldSpec]) -> None:

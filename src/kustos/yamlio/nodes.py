@@ -166,18 +166,22 @@ def copy(node: Node) -> Node:
     return scalar(node.text, node.tag, node.style) if type(node) is Shared else node
 
 
-def weigh(node: Node) -> int:
-    """About how many bytes a copy would take, in memory or in print."""
-    size, pending = 0, [node]
-    for each in pending:
-        if isinstance(each, dict):
-            pending += each.values()
-            size += sum(map(len, map(str, each)))
-        elif isinstance(each, list):
-            pending += each
-        else:
-            size += len(text_of(each))
-    return size + NODE_BYTES * len(pending)
+def measure(node: Node) -> tuple[int, int]:
+    """About how many bytes a copy would take, in memory or in print; and how many levels lie below the node."""
+    size, height, level = 0, -1, [node]
+    while level:
+        size, height = size + NODE_BYTES * len(level), height + 1
+        below: list[Node] = []
+        for each in level:
+            if isinstance(each, dict):
+                below += each.values()
+                size += sum(map(len, map(str, each)))
+            elif isinstance(each, list):
+                below += each
+            else:
+                size += len(text_of(each))
+        level = below
+    return size, height
 
 
 def to_plain(node: Node, *, keep_unquoted: bool = False) -> Any:

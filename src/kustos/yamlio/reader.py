@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
 from yaml import (
     AliasEvent,
     DocumentStartEvent,
@@ -28,11 +29,11 @@ from kustos.yamlio.nodes import (
     Unquoted,
     copy,
     is_repeat,
+    measure,
     scalar,
     tag_of,
     text_of,
     to_plain,
-    weigh,
 )
 from kustos.yamlio.scalars import OLD_BOOLEANS, Tag, format_float32, json_number, resolve
 
@@ -67,6 +68,16 @@ def load_first_yaml11(data: bytes | str, name: str, *, keep_unquoted: bool = Fal
     return composer.document(to_utf8(data, name))[1]
 
 
+def load_json(data: bytes | str, name: str) -> Any:
+    data = to_utf8(data, name)
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        problem, _, offset = str(error).removesuffix(")").partition(" (byte ")
+        line = data.count(b"\n", 0, int(offset)) + 1 if offset.isdigit() else None
+        raise YamlError("not valid UTF-8" if isinstance(error, UnicodeError) else problem, name, line) from None
+
+
 def load_nodes(data: bytes | str, name: str, spend: Callable[[int], None] | None = None) -> list[tuple[int, Node]]:
     """The documents that are not empty, as nodes, each with its first line. `spend` hears of each alias's size."""
     found = _Composer(name, spend).documents(data)
@@ -84,13 +95,9 @@ def to_utf8(data: bytes | str, name: str) -> bytes:
     except UnicodeError as error:
         raise YamlError(f"not valid Unicode: {getattr(error, 'reason', '')}", name) from None
     data = data.removeprefix(codecs.BOM_UTF8)
-    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
-
-
-def _height(node: Node) -> int:
-    if isinstance(node, dict):
-        node = list(node.values())
-    return 1 + max(map(_height, node), default=0) if isinstance(node, list) else 0
+    if b"\r" not in data:
+        return data
+    return data.replace(b"\r\n" if b"\n" in data else b"\r", b"\n")
 
 
 class _Composer:
@@ -137,7 +144,9 @@ class _Composer:
         except MarkedYAMLError as error:
             line = self.first_line + (error.problem_mark.line if error.problem_mark else 0)
             problem = str(error.problem)
-            if error.context and error.context_mark:
+            if "cannot start any token" in problem:
+                problem = "found a tab, or one of @ ` %, where a key or a value should start"
+            elif error.context and error.context_mark:
                 problem += f" ({error.context} from line {self.first_line + error.context_mark.line})"
             raise YamlError(problem, self.name, line) from None
         except ReaderError as error:
@@ -255,11 +264,11 @@ class _Composer:
     def alias(self, event: Any, depth: int) -> Node:
         if event.anchor not in self.anchors:
             raise self.error("an alias names an anchor that is not defined above it", event)
-        size = weigh(self.anchors[event.anchor])
+        size, height = measure(self.anchors[event.anchor])
         self.aliased += size
         if self.aliased > MAX_ALIASED_BYTES:
             raise self.error(f"aliases expand past the limit of {MAX_ALIASED_BYTES >> 20} MiB", event)
-        if depth + _height(self.anchors[event.anchor]) > MAX_DEPTH:
+        if depth + height > MAX_DEPTH:
             raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
         if self.spend:
             self.spend(size)

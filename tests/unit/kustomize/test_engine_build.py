@@ -16,6 +16,7 @@ from tests.support.random_overlays import SCHEMA
 
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\n"
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {containers: [{name: %s}]}\n"
+DEEP_PATCH = '[{"op": "add", "path": "/x", "value": ' + "[" * 300 + "]" * 300 + "}]"
 
 
 @pytest.fixture
@@ -61,6 +62,11 @@ def test_an_error_names_the_chain_the_file_and_the_line(run):
         ("resources: [a.yaml]\npatches: [{patch: '{kind: ConfigMap, metadata: {name: c}}'}]", "check its apiVersion"),
         ("resources: [a.yaml]\npatches: [{target: {name: '('}, path: a.yaml}]", "not a valid regular expression"),
         ("configMapGenerator: [{name: a, envs: [long.env]}]", "long.env:2: the line is over 64 KiB"),
+        ('patches: [{target: {}, patch: "[\\n{},\\n]"}]', "inline patch:3: JSON is malformed: trailing comma"),
+        (
+            f"resources: [a.yaml]\npatches: [{{target: {{}}, patch: '{DEEP_PATCH}'}}]",
+            "nested deeper than the limit of 200 levels",
+        ),
         ("# nothing", "kustomization.yaml is empty"),
     ],
 )

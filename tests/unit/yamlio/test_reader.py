@@ -45,6 +45,7 @@ def test_scalars(text, in_resources, in_yaml11):
         codecs.BOM_UTF8 + TEXT.encode(),
         TEXT.replace("\n", "\r\n").encode("utf-16"),
         codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+        TEXT.replace("\n", "\r"),
         TEXT.rstrip(),
         "# note\n---\n---\n" + TEXT.replace("---", "...\n--- # next") + "---\n# nothing\n---",
         '{"a": "\\u00e9",\n\t"b": "one\\ntwo\\n"}\n---\n{"c": 1}',
@@ -75,6 +76,7 @@ def test_unquoted_variables_are_marked_on_request():
         ("a: 1\n---\nb: 1\nb: hunter2", 4, "'b' is repeated"),
         ("a:\n  80: hunter2", 2, "not a string"),
         ("a: 1\n---\n\nb: hunter2: x", 4, "mapping values are not allowed"),
+        ("a:\n\tb: hunter2", 2, "found a tab"),
         ("a: 1\n--- hunter2\n", 2, "only a comment"),
         ("a: &x\n  b: *x", 2, "not defined"),
         ("a: 1\nb: {<<: hunter2}", 2, "takes a mapping"),
@@ -87,7 +89,7 @@ def test_unquoted_variables_are_marked_on_request():
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(30)), 7, "aliases expand"),
         (f"a: &a {'x' * 2**20}\nb: [{'*a,' * 100}]", 2, "aliases expand"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_errors_name_the_line_and_never_a_value(data, line, problem):
     with pytest.raises(YamlError, match=rf"^f\.yaml:{line}: .*({problem})") as caught:
