@@ -12,8 +12,7 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 def fingerprint(metadata: Json) -> bytes:
     """A hash, because the annotations of a Secret can hold its plaintext."""
     if metadata.get("generation"):
-        # Status updates move the resourceVersion all the time, and are no drift.
-        owners = [entry for entry in metadata.get("managedFields") or () if entry.get("subresource") != "status"]
+        owners = [entry for entry in metadata.get("managedFields") or () if not _is_bookkeeping(entry)]
         parts = [
             *(metadata.get(name) or None for name in ("generation", "labels", "annotations", "deletionTimestamp")),
             owners,
@@ -21,3 +20,11 @@ def fingerprint(metadata: Json) -> bytes:
     else:
         parts = [metadata.get("resourceVersion")]
     return hashlib.blake2b(_encode([metadata.get("uid"), *parts]), digest_size=12).digest()
+
+
+def _is_bookkeeping(entry: Json) -> bool:
+    """An object's own controller moves the resourceVersion with status and finalizers, which are no drift."""
+    if entry.get("subresource") == "status":
+        return True
+    fields = entry.get("fieldsV1") or {}
+    return fields.keys() == {"f:metadata"} and fields["f:metadata"].keys() == {"f:finalizers"}

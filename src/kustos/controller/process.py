@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 import os
 import signal
 import socket
@@ -40,6 +41,9 @@ class CannotListen(Exception):
 
 def run_process(settings: Settings, config: ClusterConfig, options: ProcessOptions) -> int:
     """Runs until a signal or a failure, and returns the exit code."""
+    # The caches are large, long-lived and free of cycles, so frequent collections would only stall the loop.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
     try:
         uvloop.run(_Process(settings, config, options).run())
     except (CannotListen, LeaseLost) as error:

@@ -45,7 +45,11 @@ def test_an_ignored_field_is_left_to_another_applier_and_repeated_otherwise():
 
 def test_a_fingerprint_passes_over_status_updates_only_where_there_is_a_generation():
     before = {"uid": "u", "resourceVersion": "1", "generation": 1}
-    after = {**before, "resourceVersion": "2", "managedFields": [entry("kubelet", {}, subresource="status")]}
+    own_controller = [
+        entry("operator", {}, subresource="status"),
+        entry("operator", {"f:metadata": {"f:finalizers": {}}}),
+    ]
+    after = {**before, "resourceVersion": "2", "managedFields": own_controller}
     assert fingerprint(before) == fingerprint(after)
     assert fingerprint(before | {"generation": 0}) != fingerprint(after | {"generation": 0})
     for change in ({"uid": "v"}, {"generation": 2}, {"labels": {"a": "b"}}, {"managedFields": [entry("kubectl", {})]}):
