@@ -17,6 +17,7 @@ MAX_INCLUDE_DEPTH = 100
 MAX_INCLUDES = 20_000
 MAX_OBJECTS = 200_000
 MAX_BUILD_BYTES = 256 << 20
+MAX_COPY_BYTES = 16 << 20
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,4 +67,6 @@ class Context:
         size, height = measure(node)
         if depth + height > MAX_DEPTH:
             raise BuildError(f"the result would be nested deeper than the limit of {MAX_DEPTH} levels")
+        if size > MAX_COPY_BYTES:
+            raise BuildError(f"the value is larger than the limit of {MAX_COPY_BYTES >> 20} MiB for a copy")
         self.spend(size)

@@ -200,6 +200,8 @@ def _completed(rows: list[Row]) -> list[Row]:
     for index in range(len(rows)):
         own = rows[index]
         for other_index, other in enumerate(rows):
+            if own[0] and other[0] and own[0] != other[0]:
+                continue
             pairs = list(zip(own, other, strict=True))
             if any(a == b for a, b in pairs) and all(a == b or not (a and b) for a, b in pairs):
                 rows[index] = rows[other_index] = tuple(a or b for a, b in pairs)

@@ -104,8 +104,8 @@ class _Composer:
     """Builds nodes. The loop over a mapping is the engine's hottest, so its common cases are written in line."""
 
     string_types = STRING_TYPES
-    flow_mapping: type[dict[str, Node]] = FlowMapping
-    flow_list: type[list[Node]] = FlowList
+    flow_mapping: Callable[[], dict[str, Node]] = FlowMapping
+    flow_list: Callable[[], list[Node]] = FlowList
 
     def __init__(self, name: str, spend: Callable[[int], None] | None = None) -> None:
         self.spend = spend
@@ -184,8 +184,8 @@ class _Composer:
             event = next_event()
             kind = type(event)
             if kind is MappingEndEvent:
-                for key, value in inherited.items() if inherited else ():
-                    result.setdefault(key, value)
+                if inherited:
+                    result |= {name: value for name, value in inherited.items() if name not in result}
                 return result
             key = known_key(event.value) if kind is ScalarEvent and not event.anchor else None
             if key is None or key in result:

@@ -128,9 +128,10 @@ def test_includes_that_double_are_stopped(run, monkeypatch):
         },
     ],
 )
-def test_copies_that_double_are_stopped(run, monkeypatch, more):
-    monkeypatch.setattr(context, "MAX_BUILD_BYTES", 1 << 20)
-    with pytest.raises(BuildError, match="copies more than the limit of 1 MiB"):
+@pytest.mark.parametrize("limit", ["MAX_BUILD_BYTES", "MAX_COPY_BYTES"])
+def test_copies_that_double_are_stopped(run, monkeypatch, more, limit):
+    monkeypatch.setattr(context, limit, 1 << 20)
+    with pytest.raises(BuildError, match="than the limit of 1 MiB"):
         run({"a.yaml": MAP + "x: {text: a}", "kustomization.yaml": json.dumps({"resources": ["a.yaml"]} | more)})
 
 
