@@ -1,8 +1,10 @@
 """The reasons for which an object that is no longer wanted here must not be deleted yet."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from kustos.api.duration import parse_duration
 from kustos.api.errors import AccessDenied, SourceMissing
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
@@ -11,11 +13,12 @@ from kustos.api.names import GROUP, KIND, READY, Reason
 from kustos.api.refs import NAMESPACE_KIND, ObjectRef
 from kustos.apply.confine import home_namespace
 from kustos.apply.prune import Candidate
-from kustos.controller.catalog import cluster_of
+from kustos.controller.catalog import Catalog, cluster_of
 from kustos.controller.run import Run
 from kustos.controller.survey import Survey
 
 SURVEY_PATIENCE = 10.0
+_ROUNDING = timedelta(seconds=1)
 
 
 class Hold(NamedTuple):
@@ -24,6 +27,8 @@ class Hold(NamedTuple):
     blocker: Key | None = None
     # A handover is the normal course of a move; the other holds deserve a warning.
     is_handover: bool = False
+    # No waiting lifts it.
+    is_final: bool = False
 
 
 async def find_holds(run: Run, candidates: list[Candidate], wanted: Collection[ObjectRef]) -> dict[ObjectRef, Hold]:
@@ -31,13 +36,28 @@ async def find_holds(run: Run, candidates: list[Candidate], wanted: Collection[O
     survey = await _survey(run)
     # No await from here on, so that the caller can subscribe to the blockers with nothing missed.
     leaving = {run.ks.key, *(each.ref.key for each in candidates if each.ref.group_kind == (GROUP, KIND))}
+
+    def foreseen(ref: ObjectRef) -> Hold | None:
+        return _handover(run, survey, ref) or _doubt(run, survey, ref, leaving)
+
+    return holds_in(run.services.catalog, run.ks, candidates, wanted, foreseen)
+
+
+def holds_in(
+    catalog: Catalog,
+    ks: Kustomization,
+    candidates: list[Candidate],
+    wanted: Collection[ObjectRef],
+    foreseen: Callable[[ObjectRef], Hold | None] = lambda _: None,
+) -> dict[ObjectRef, Hold]:
+    """The holds that the inventories show, and those that `foreseen` knows of."""
     holds = {}
     for ref in (each.ref for each in candidates):
-        if hold := _confinement(run, ref) or _handover(run, survey, ref) or _doubt(run, survey, ref, leaving):
+        if hold := _confinement(ks, ref) or _claim(catalog, ks, ref) or foreseen(ref):
             holds[ref] = hold
     own_contents = {part for ref in (*wanted, *holds) for part in (ref.namespace, ref.group_kind)}
     for candidate in candidates:
-        if candidate.ref not in holds and (hold := _contents(run, candidate, own_contents)):
+        if candidate.ref not in holds and (hold := _contents(catalog, ks, candidate, own_contents)):
             holds[candidate.ref] = hold
     return holds
 
@@ -54,18 +74,22 @@ async def _survey(run: Run) -> Survey | None:
         return await services.handover.survey(run.ks, source, source.status.artifact, SURVEY_PATIENCE)
 
 
-def _confinement(run: Run, ref: ObjectRef) -> Hold | None:
-    if run.extensions.limit_to_namespace and ref.namespace != home_namespace(run.ks):
-        return Hold(f"it is outside the namespace that {LIMIT_TO_NAMESPACE} allows")
+def _confinement(ks: Kustomization, ref: ObjectRef) -> Hold | None:
+    if ks.metadata.annotation(LIMIT_TO_NAMESPACE) == "true" and ref.namespace != home_namespace(ks):
+        return Hold(f"it is outside the namespace that {LIMIT_TO_NAMESPACE} allows", is_final=True)
+    return None
+
+
+def _claim(catalog: Catalog, ks: Kustomization, ref: ObjectRef) -> Hold | None:
+    """The entry is kept until the other's labels are on the object, or it could end up with no owner."""
+    if other := _first_other(catalog.claimants_of(cluster_of(ks), ref.id), ks.key):
+        # Where both let go, the other finds our labels on the object, forgets it, and so wakes us.
+        return Hold(f"Kustomization {other} has it in its inventory", other, is_handover=True)
     return None
 
 
 def _handover(run: Run, survey: Survey | None, ref: ObjectRef) -> Hold | None:
-    """The entry is kept until the other's labels are on the object, or it could end up with no owner."""
     me, cluster = run.ks.key, cluster_of(run.ks)
-    if other := _first_other(run.services.catalog.claimants_of(cluster, ref.id), me):
-        # Where both let go, the other finds our labels on the object, forgets it, and so wakes us.
-        return Hold(f"Kustomization {other} has it in its inventory", other, is_handover=True)
     for other in survey.wanted_by(cluster, ref) if survey else ():
         if other != me:
             return Hold(f"Kustomization {other} is about to take it over", other, is_handover=True)
@@ -98,16 +122,23 @@ def _was_broken_before(run: Run, sibling: Kustomization, in_files: bool) -> bool
     # One that has been waiting for a dependency has never tried its files.
     if ready is None or ready.status != "False" or (in_files and ready.reason != Reason.BUILD_FAILED):
         return False
-    return ready.last_transition_time < earlier.last_reconciled
+    # Against the start of our run, since a slow one can end after a later revision has broken the sibling.
+    took = timedelta(seconds=parse_duration(earlier.last_reconciled_duration))
+    return (
+        datetime.fromisoformat(ready.last_transition_time)
+        < datetime.fromisoformat(earlier.last_reconciled) - took - _ROUNDING
+    )
 
 
-def _contents(run: Run, candidate: Candidate, own_contents: Collection[object]) -> Hold | None:
+def _contents(
+    catalog: Catalog, ks: Kustomization, candidate: Candidate, own_contents: Collection[object]
+) -> Hold | None:
     """A Namespace or a CRD takes its objects along."""
     container = candidate.ref.name if candidate.ref.group_kind == NAMESPACE_KIND else candidate.defines
     if container is None:
         return None
-    me = run.ks.key
-    if other := _first_other(run.services.catalog.holders_in(cluster_of(run.ks), container), me):
+    me = ks.key
+    if other := _first_other(catalog.holders_in(cluster_of(ks), container), me):
         return Hold(f"Kustomization {other} still has objects in it", other)
     return Hold(f"Kustomization {me} itself still has objects in it") if container in own_contents else None
 
