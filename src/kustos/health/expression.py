@@ -1,25 +1,11 @@
 """CEL expressions, in the environment that Flux gives them."""
 
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from functools import lru_cache
+from typing import Any
 
 from kustos.api.errors import InvalidExpression
-
-if TYPE_CHECKING:
-    from cel_expr_python import cel
-
-_LIBRARIES = ("optional", "strings", "sets", "encoders")
-# Complaints of the checker about what Flux allows and the runtime can do: `1 < 1.5`, and unwrapping optionals.
-_CHECKER_GAP = re.compile(
-    r"overload for '_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'"
-    r"|undeclared reference to '(optional|unwrap|unwrapOpt)'"
-)
-_SELECT_ON_NULL = re.compile(r"SELECT to non-message|: _\[\?_\]")
-_STATUS_CODES = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
+from kustos.health.cel_process import Exhausted, ask
 
 
 class EvaluationError(Exception):
@@ -35,67 +21,27 @@ class Expression:
 
     def __init__(self, source: str, variables: Sequence[str] | None = None) -> None:
         self.source = source
-        self._program = _compile(source, tuple(variables or ()))
+        self._variables = tuple(variables or ())
+        self._exhausted = ""
+        try:
+            problem = _problem_with(source, self._variables)
+        except Exhausted as error:
+            problem = f"failed to parse the CEL expression '{source}': {error}"
+        if problem:
+            raise InvalidExpression(problem)
 
     def evaluate(self, values: Mapping[str, Any]) -> bool:
         try:
-            result = self._program.eval(data=values)
-            if self._tripped_on_null(result):
-                result = self._program.eval(data=_nulls_as_maps(values))
-        except RuntimeError as error:
-            raise self._failure(_one_line(error)) from None
-        match result.type().name():
-            case "BOOL":
-                return bool(result.value())
-            case "ERROR":
-                raise self._failure(_one_line(result.value()))
-            case other:
-                raise self._failure(f"its result is {other.lower()}, not bool")
-
-    def _tripped_on_null(self, result: "cel.Value") -> bool:
-        """In Flux a null has no fields, so `has(a.b)` is false for a null `a`; here that is an error.
-
-        An empty map behaves as Flux's null does, unless the expression asks for null itself.
-        """
-        is_error = result.type().name() == "ERROR"
-        return is_error and "null" not in self.source and _SELECT_ON_NULL.search(result.value()) is not None
-
-    def _failure(self, cause: str) -> EvaluationError:
-        return EvaluationError(f"failed to evaluate the CEL expression '{self.source}': {cause}")
+            # One that was too costly is not tried again, or it would cost as much for each further object.
+            answer = self._exhausted or ask(self.source, self._variables, dict(values))
+        except Exhausted as error:
+            answer = self._exhausted = str(error)
+        if isinstance(answer, str):
+            raise EvaluationError(f"failed to evaluate the CEL expression '{self.source}': {answer}")
+        return answer
 
 
 @lru_cache(maxsize=1024)
-def _compile(source: str, variables: tuple[str, ...]) -> "cel.Expression":
-    try:
-        program = _environment(variables).compile(source, disable_check=not variables)
-    except RuntimeError as error:
-        if len(_CHECKER_GAP.findall(str(error))) == str(error).count("ERROR:") > 0:
-            return _compile(source, ())
-        raise InvalidExpression(f"failed to parse the CEL expression '{source}': {_one_line(error)}") from None
-    if variables and (actual := program.return_type().name()) != "BOOL":
-        raise InvalidExpression(f"CEL expression output type mismatch: '{source}' is {actual.lower()}, not bool")
-    return program
-
-
-@cache
-def _environment(variables: tuple[str, ...]) -> "cel.Env":
-    from cel_expr_python import cel  # Large, and most clusters have no expressions.
-
-    config = {
-        "extensions": [{"name": name} for name in _LIBRARIES],
-        "variables": [{"name": name, "type": "map<string,dyn>"} for name in variables],
-    }
-    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(msgspec.json.encode(config).decode()))
-
-
-def _nulls_as_maps(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _nulls_as_maps(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_nulls_as_maps(item) for item in value]
-    return {} if value is None else value
-
-
-def _one_line(error: object) -> str:
-    """The library's first complaint, without its status code and its drawing of the source."""
-    return _STATUS_CODES.sub("", str(error).partition("\n")[0])
+def _problem_with(source: str, variables: tuple[str, ...]) -> str:
+    answer = ask(source, variables, None)
+    return answer if isinstance(answer, str) else ""

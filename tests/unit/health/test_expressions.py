@@ -141,3 +141,18 @@ def test_an_error_does_not_quote_a_secret():
 def test_cel_is_not_loaded_without_an_expression():
     code = "import sys, kustos.health as h; h.HealthRules().assess({}); print('cel_expr_python' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "size([text]" + ".map(x, x + x)" * 24 + "[0]) > 0",
+        "size(text.replace('a', text).replace('a', text)) > 0",
+        "numbers.all(n, sets.equivalent(numbers, numbers))",
+    ],
+    ids=["doubling", "squaring", "slow steps"],
+)
+def test_a_costly_expression_is_cut_short_and_harms_no_other(source):
+    with pytest.raises(EvaluationError, match="it needs more than"):
+        Expression(source).evaluate({"text": "a" * 5000, "numbers": list(range(5000))})
+    assert Expression("size(text) > 0").evaluate({"text": "a" * 1_500_000})

@@ -1,0 +1,121 @@
+"""The process that compiles and evaluates CEL. The library has no cost limit, so the kernel enforces one."""
+
+import contextlib
+import pickle
+import re
+import resource
+import signal
+import sys
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from cel_expr_python import cel
+
+from kustos.api.errors import InvalidExpression
+from kustos.health.cel_process import CPU_SECONDS, MEMORY_BYTES
+
+_LONGEST_CAUSE = 1 << 16
+_LIBRARIES = ("optional", "strings", "sets", "encoders")
+# Complaints of the checker about what Flux allows and the runtime can do: `1 < 1.5`, and unwrapping optionals.
+_CHECKER_GAP = re.compile(
+    r"overload for '_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'"
+    r"|undeclared reference to '(optional|unwrap|unwrapOpt)'"
+)
+_SELECT_ON_NULL = re.compile(r"SELECT to non-message|: _\[\?_\]")
+_STATUS_CODES = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
+
+
+def serve() -> None:
+    """Answers until its input closes."""
+    _limit_memory()
+    print("ready", flush=True)
+    while True:
+        try:
+            source, variables, values = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        _environment(variables)  # Setting up is no cost of the expression's.
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # Its signal ends the process.
+        answer = _answer(source, variables, values)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+def _limit_memory() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump could hold a Secret.
+    with contextlib.suppress(OSError, ValueError):  # Only Linux has this limit.
+        limit = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + MEMORY_BYTES
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
+def _answer(source: str, variables: tuple[str, ...], values: Mapping[str, Any] | None) -> bool | str:
+    try:
+        program = _compile(source, variables)
+        if values is None:
+            return True
+        result = program.eval(data=values)
+        if _tripped_on_null(source, result):
+            result = program.eval(data=_nulls_as_maps(values))
+    except InvalidExpression as error:
+        return str(error)
+    except RuntimeError as error:
+        return _one_line(error)
+    match result.type().name():
+        case "BOOL":
+            return bool(result.value())
+        case "ERROR":
+            return _one_line(result.value())[:_LONGEST_CAUSE]
+        case other:
+            return f"its result is {other.lower()}, not bool"
+
+
+def _tripped_on_null(source: str, result: cel.Value) -> bool:
+    """In Flux a null has no fields, so `has(a.b)` is false for a null `a`; here that is an error.
+
+    An empty map behaves as Flux's null does, unless the expression asks for null itself.
+    """
+    is_error = result.type().name() == "ERROR"
+    return is_error and "null" not in source and _SELECT_ON_NULL.search(result.value()) is not None
+
+
+@lru_cache(maxsize=1024)
+def _compile(source: str, variables: tuple[str, ...]) -> cel.Expression:
+    try:
+        program = _environment(variables).compile(source, disable_check=not variables)
+    except RuntimeError as error:
+        if len(_CHECKER_GAP.findall(str(error))) == str(error).count("ERROR:") > 0:
+            return _compile(source, ())
+        raise InvalidExpression(f"failed to parse the CEL expression '{source}': {_one_line(error)}") from None
+    if variables and (actual := program.return_type().name()) != "BOOL":
+        raise InvalidExpression(f"CEL expression output type mismatch: '{source}' is {actual.lower()}, not bool")
+    return program
+
+
+@cache
+def _environment(variables: tuple[str, ...]) -> cel.Env:
+    config = {
+        "extensions": [{"name": name} for name in _LIBRARIES],
+        "variables": [{"name": name, "type": "map<string,dyn>"} for name in variables],
+    }
+    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(msgspec.json.encode(config).decode()))
+
+
+def _nulls_as_maps(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _nulls_as_maps(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_nulls_as_maps(item) for item in value]
+    return {} if value is None else value
+
+
+def _one_line(error: object) -> str:
+    """The library's first complaint, without its status code and its drawing of the source."""
+    return _STATUS_CODES.sub("", str(error).partition("\n")[0])
+
+
+if __name__ == "__main__":
+    serve()
