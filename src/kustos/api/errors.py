@@ -41,6 +41,12 @@ class DependencyNotReady(ReconcileError):
     reason = Reason.DEPENDENCY_NOT_READY
 
 
+class UnknownAwaitedKind(ReconcileError):
+    """A typo in `kustos/wait-for`, or a CRD that is yet to come. So it is retried."""
+
+    reason = Reason.INVALID_ANNOTATION
+
+
 class Stalled(ReconcileError):
     """No retry can help: only an edit of the Kustomization or of the controller's flags."""
 

@@ -13,6 +13,9 @@ from kustos.api.kustomization import Kustomization
 from kustos.api.names import READY, Reason
 from kustos.api.refs import ObjectRef
 
+# In the metadata of a history entry, where a share is the limit.
+SETTLED_SIZE = "pruneLimitOutOf"
+
 _HEADLINE = re.compile(r"pruning (\d+) of (\d+) objects is held, .*? \(set ([0-9a-f]+)\)")
 
 
@@ -21,12 +24,14 @@ def approval_token(uid: str, refs: Iterable[ObjectRef]) -> str:
     return hashlib.sha256("\n".join([uid, *sorted(ref.id for ref in refs)]).encode()).hexdigest()[:16]
 
 
-def held_message(ks: Kustomization, refs: Sequence[ObjectRef], out_of: int, limit: PruneLimit) -> str:
+def held_message(ks: Kustomization, refs: Sequence[ObjectRef], out_of: int, limit: PruneLimit, unread: int = 0) -> str:
     command = f"kustos approve {ks.metadata.name} -n {ks.metadata.namespace}"
     headline = (
         f"pruning {len(refs)} of {out_of} objects is held, since the prune limit is {limit}; "
         f"`{command}` allows it (set {approval_token(ks.metadata.uid, refs)})"
     )
+    if unread:
+        headline += f". {unread} more could not be read, and count towards the limit"
     return "\n".join([headline, *map(str, refs)])
 
 
@@ -46,6 +51,13 @@ def held_out_of(ks: Kustomization) -> int | None:
     """The size of the inventory before the held revision added to it."""
     headline = _headline(ks)
     return int(headline[2]) if headline else None
+
+
+def settled_size(ks: Kustomization) -> int:
+    """The size of the inventory before any revision that is not yet pruned added to it, as far as status tells."""
+    size = len(ks.status.entries)
+    recorded = (ks.status.history[0].metadata or {}).get(SETTLED_SIZE, "") if ks.status.history else ""
+    return held_out_of(ks) or (min(int(recorded), size) if re.fullmatch("[0-9]{1,9}", recorded) else size)
 
 
 def _headline(ks: Kustomization) -> re.Match[str] | None:

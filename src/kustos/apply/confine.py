@@ -6,32 +6,50 @@ from kustos.api.errors import ApplyFailed
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import GROUP, KIND
-from kustos.api.objects import DesiredObject
+from kustos.api.objects import DesiredObject, Mark
+from kustos.api.refs import ObjectRef
+from kustos.kube.client import TenantClient
 from kustos.kube.discovery import Discovery
 from kustos.kube.errors import NoSuchKind
+
+_CONFINING_FIELDS = (f"/metadata/annotations/{LIMIT_TO_NAMESPACE.replace('/', '~1')}/", "/spec/targetNamespace/")
 
 
 def home_namespace(ks: Kustomization) -> str:
     return ks.spec.target_namespace or ks.metadata.namespace
 
 
-async def confine(discovery: Discovery, objects: Sequence[DesiredObject], namespace: str) -> list[DesiredObject]:
+async def confine(client: TenantClient, objects: Sequence[DesiredObject], namespace: str) -> list[DesiredObject]:
     """Objects with no namespace get this one. Raises ApplyFailed naming all that lie outside."""
-    confined, refusals = [], []
+    confined: dict[ObjectRef, DesiredObject] = {}
+    refusals = []
     scopes: dict[tuple[str, str], str] = {}
     for each in objects:
         ref = each.ref
         if ref.group_kind not in scopes:
-            scopes[ref.group_kind] = await _objection_to_kind(discovery, ref.group, ref.kind)
+            scopes[ref.group_kind] = await _objection_to_kind(client.discovery, ref.group, ref.kind)
         try:
             if scopes[ref.group_kind]:
                 raise ValueError(scopes[ref.group_kind])
-            confined.append(_confined(each, namespace))
+            inside = _confined(each, namespace)
+            if confined.setdefault(inside.ref, inside) is not inside:
+                raise ValueError("it is there twice, with the namespace and without")
+            if ref.group_kind == (GROUP, KIND) and each.marks & Mark.IF_NOT_PRESENT:
+                await _require_confined_already(client, inside)
         except ValueError as objection:
             refusals.append(f"{ref} is refused: {objection}")
     if refusals:
         raise ApplyFailed("\n".join([f"{LIMIT_TO_NAMESPACE} allows only namespace {namespace!r}", *refusals]))
-    return confined
+    return list(confined.values())
+
+
+async def _require_confined_already(client: TenantClient, nested: DesiredObject) -> None:
+    live = await client.find(await client.discovery.find(GROUP, KIND), nested.ref.key)
+    if live is None:
+        return
+    limited = (live["metadata"].get("annotations") or {}).get(LIMIT_TO_NAMESPACE) == "true"
+    if not limited or live.get("spec", {}).get("targetNamespace") not in (None, "", nested.ref.namespace):
+        raise ValueError("it exists without the limit, and IfNotPresent would leave it so")
 
 
 async def _objection_to_kind(discovery: Discovery, group: str, kind: str) -> str:
@@ -56,8 +74,10 @@ def _confined(desired: DesiredObject, namespace: str) -> DesiredObject:
     if isinstance(spec, dict) and (spec.get("targetNamespace") or namespace) != namespace:
         raise ValueError(f"its targetNamespace is {spec['targetNamespace']!r}")
     annotations = obj["metadata"]["annotations"] = obj["metadata"].get("annotations") or {}
+    if not isinstance(annotations, dict):
+        raise ValueError("its annotations are not a mapping")
     if annotations.setdefault(LIMIT_TO_NAMESPACE, "true") != "true":
         raise ValueError("it turns the limit off")
     # An ignore rule must not keep the limit off a Kustomization that already exists.
-    pointer = f"/metadata/annotations/{LIMIT_TO_NAMESPACE.replace('/', '~1')}/"
-    return DesiredObject.of(obj, (path for path in desired.ignored_paths if not pointer.startswith(f"{path}/")))
+    ignored = (path for path in desired.ignored_paths if not any(f.startswith(f"{path}/") for f in _CONFINING_FIELDS))
+    return DesiredObject.of(obj, ignored)

@@ -9,9 +9,11 @@ import msgspec
 from kustos.api import names
 from kustos.api.errors import ReconcileError
 from kustos.api.extensions import Extensions, extensions_of
+from kustos.api.held_prune import settled_size
 from kustos.api.kustomization import Kustomization
 from kustos.api.masking import Masker
 from kustos.api.meta import Key
+from kustos.api.refs import NAMESPACE_KIND, ObjectRef
 from kustos.apply.confine import confine, home_namespace
 from kustos.apply.plan import Plan, plan
 from kustos.cli.build import enclosing_work_tree
@@ -20,6 +22,8 @@ from kustos.cli.controller_syntax import FlagError
 from kustos.cli.offline import Request
 from kustos.cli.output import Failure, echo, one_line, progress
 from kustos.cli.session import Session, explain_error
+from kustos.controller.catalog import LOCAL, Catalog, cluster_of
+from kustos.controller.holds import holds_in
 from kustos.controller.inputs import render_inputs
 from kustos.controller.settings import Settings
 from kustos.credentials import Credentials
@@ -27,7 +31,7 @@ from kustos.insight.changes import format_changes
 from kustos.insight.preview import changes_of
 from kustos.insight.repository.sources import SourceTree
 from kustos.kube.errors import ApiError, KubeError
-from kustos.kube.resource import Resource
+from kustos.kube.resource import KUSTOMIZATIONS, Resource
 from kustos.kustomize.remote.loader import NetworkLoader
 from kustos.render import Rendered
 from kustos.render.pipeline import build_path, render
@@ -49,6 +53,7 @@ async def run(session: Session, name: str, folder: Path, output: str, request: R
             masker = rendered.masker
             report(f"Dry-running {len(rendered.objects)} objects")
             planned = await _plan(session, ks, rendered, extensions, settings)
+            kept = await _kept(session, ks, planned, settings) if planned.prunes else {}
     except ReconcileError as error:
         raise Failure(masker.mask(str(error))) from None
     except KubeError as error:
@@ -59,9 +64,11 @@ async def run(session: Session, name: str, folder: Path, output: str, request: R
     for warning in rendered.warnings:
         echo(f"warning: {one_line(warning)}", err=True)
     limit = extensions.prune_limit or settings.prune_limit
-    held = limit and not limit.allows(len(planned.prunes), len(ks.status.entries))
+    deletions = sum(not each.terminating and each.ref not in kept for each in planned.prunes)
+    held = limit and not limit.allows(deletions, max(settled_size(ks), deletions))
     note = f"held for approval, since the prune limit is {limit}" if held else ""
-    changes = changes_of(planned, None if request.show_secrets else masker, note)
+    hider = None if request.show_secrets else masker
+    changes = changes_of(planned, hider, kept=kept, prune_note=note, handles_secrets=_handles_secrets(ks))
     if changes or not planned.errors:
         echo(format_changes(changes, output), nl=False)
     for line in planned.errors:
@@ -69,6 +76,31 @@ async def run(session: Session, name: str, folder: Path, output: str, request: R
     if planned.errors:
         raise Failure(f"the server refuses {len(planned.errors)} of the objects")
     return bool(changes)
+
+
+def _handles_secrets(ks: Kustomization) -> bool:
+    references = ks.spec.post_build.substitute_from if ks.spec.post_build else ()
+    return ks.spec.decryption is not None or any(each.kind == "Secret" for each in references)
+
+
+async def _kept(session: Session, ks: Kustomization, planned: Plan, settings: Settings) -> dict[ObjectRef, str]:
+    """Why the controller would not delete an object, as far as the inventories of today tell."""
+    catalog = Catalog()
+    for namespace in ("", ks.metadata.namespace):
+        try:
+            async for page in session.client.pages(KUSTOMIZATIONS, namespace):
+                for item in page.items or ():
+                    catalog.store.from_watch(msgspec.json.decode(item, type=Kustomization).key, bytes(item))
+            break
+        except ApiError as error:
+            echo(
+                f"warning: a deletion may be listed that another Kustomization holds: {one_line(str(error))}", err=True
+            )
+    holds = holds_in(catalog, ks, planned.prunes, [ObjectRef.parse(each) for each in planned.wanted_ids])
+    kept = {ref: hold.reason for ref, hold in holds.items()}
+    if cluster_of(ks) == LOCAL:
+        kept[ObjectRef("", settings.runtime_namespace, *NAMESPACE_KIND)] = "the controller itself runs there"
+    return kept
 
 
 async def _settings(session: Session, request: Request) -> Settings:
@@ -129,7 +161,7 @@ async def _plan(
     client = await session.access.tenant_of(ks, settings.default_service_account)
     objects = rendered.objects
     if extensions.limit_to_namespace:
-        objects = await confine(client.discovery, objects, home_namespace(ks))
+        objects = await confine(client, objects, home_namespace(ks))
     options = dataclasses.replace(settings.apply_options(ks), concurrency=CONCURRENCY)
     prunable = {entry.id: entry.v for entry in ks.status.entries} if ks.spec.prune else {}
     return await plan(client, objects, options, owner=ks.key, prunable=prunable)

@@ -1,6 +1,7 @@
 """`dependsOn`, and `kustos/depends-on` for objects of any kind."""
 
 import asyncio
+import contextlib
 
 import msgspec
 
@@ -15,7 +16,7 @@ from kustos.controller.outcomes import Postponed
 from kustos.controller.report import report_failure
 from kustos.controller.run import Run
 from kustos.health import EvaluationError, Expression, HealthRules, State, Verdict
-from kustos.kube.errors import ApiError
+from kustos.kube.errors import ApiError, KubeError
 from kustos.kube.resource import KUSTOMIZATIONS
 from kustos.scheduler import Next, Priority
 
@@ -104,6 +105,9 @@ async def require_objects(run: Run, rules: HealthRules) -> None:
     expressions = [Expression(each.ready_expr, _VARIABLES) if each.ready_expr else None for each in requirements]
     own = await run.services.client.get(KUSTOMIZATIONS, run.ks.key) if any(expressions) else {}
     async with run.target() as target:
+        if not all(target.client.discovery.known(*each.ref.group_kind) for each in requirements):
+            with contextlib.suppress(KubeError):  # Reading the objects reports it.
+                await target.client.discovery.refresh()  # For their scopes.
         refs = [locate(target, each.ref, run.ks.metadata.namespace) for each in requirements]
         wanted = {ref: each.version for ref, each in zip(refs, requirements, strict=True)}
 

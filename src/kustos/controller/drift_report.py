@@ -31,9 +31,6 @@ def only_reports(run: Run) -> bool:
 
 def report_drift(run: Run, drifted: list[Step]) -> None:
     if run.extensions.drift is not DriftMode.REPORT:
-        if run.ks.status.condition(DRIFTED):
-            run.status.remove(DRIFTED)
-            forget_drift(run.ks.key)
         return
     lines = list(map(_describe, drifted))
     _DRIFTED.labels(run.ks.key.name, run.ks.key.namespace).set(len(lines))
@@ -42,6 +39,13 @@ def report_drift(run: Run, drifted: list[Step]) -> None:
         run.status.set(DRIFTED, True, Reason.DRIFT_DETECTED, run.masker.mask("\n".join(lines)))
     else:
         run.status.set(DRIFTED, False, Reason.SUCCEEDED, "No drift")
+
+
+def withdraw_drift_report(run: Run) -> None:
+    """As soon as the mode is off, even if the Kustomization is suspended or fails."""
+    if run.extensions.drift is not DriftMode.REPORT and run.ks.status.condition(DRIFTED):
+        run.status.remove(DRIFTED)
+        forget_drift(run.ks.key)
 
 
 def forget_drift(key: Key) -> None:

@@ -87,7 +87,7 @@ async def _outwait_holds(run: Run, pruned: Pruned) -> None:
     # A blocker that is itself being deleted will let go, and a survey with no verdict yet will end.
     passing = not blockers or any(each and each.metadata.deletion_timestamp for each in blockers)
     remaining = run.ks.timeout - _age(run) if passing else NEIGHBOUR_WAIT - run.memo.age_of("holds", None)
-    if remaining > 0:
+    if remaining > 0 and not all(hold.is_final for hold in pruned.holds.values()):
         await run.status.save()
         raise Postponed(Next(min(remaining, 2.0 ** min(run.memo.deferrals - 1, 5)), Priority.CHANGE))
     run.warn(Reason.PRUNE_REFUSED, [f"{ref} is left in place: {hold.reason}" for ref, hold in pruned.holds.items()])

@@ -3,10 +3,12 @@
 import asyncio
 
 from kustos.api.duration import format_duration
-from kustos.api.errors import HealthCheckFailed
+from kustos.api.errors import HealthCheckFailed, UnknownAwaitedKind
+from kustos.api.extensions import PREFIX
 from kustos.api.meta import split_api_version
 from kustos.api.names import GROUP, HEALTHY, KIND, READY, Reason
-from kustos.api.refs import ObjectRef
+from kustos.api.objects import DesiredObject
+from kustos.api.refs import CRD_KIND, ObjectRef
 from kustos.apply.step import Action, Step
 from kustos.controller.observer import Observer, locate
 from kustos.controller.run import Run
@@ -15,6 +17,29 @@ from kustos.health import State
 from kustos.scheduler import Interrupted
 
 _WAIT = "health wait"
+
+
+async def require_awaited_kinds(run: Run, target: Target, objects: list[DesiredObject]) -> None:
+    """A misspelt kind in `kustos/wait-for` would check nothing, and pass."""
+    discovery = target.client.discovery
+    for group, kind in run.extensions.wait_for:
+        for fresh in (False, True):
+            if fresh:
+                await discovery.refresh()
+            groups = discovery.groups_with(kind)
+            if group in groups or (groups and group is None):
+                break
+        else:
+            if not any(each[1] == kind and group in (None, each[0]) for each in map(_kind_brought_by, objects)):
+                name = f"{kind}.{group}" if group else kind
+                raise UnknownAwaitedKind(f"annotation {PREFIX}wait-for names {name}, a kind that the cluster lacks")
+
+
+def _kind_brought_by(desired: DesiredObject) -> tuple[str, str]:
+    if desired.ref.group_kind != CRD_KIND:
+        return desired.ref.group_kind
+    spec = desired.decode().get("spec") or {}
+    return spec.get("group", ""), (spec.get("names") or {}).get("kind", "")
 
 
 async def check_health(run: Run, target: Target, observer: Observer, steps: list[Step]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import structlog
 
 from kustos.api.errors import PruneFailed
-from kustos.api.extensions import APPROVE_PRUNE
+from kustos.api.extensions import APPROVE_PRUNE, PruneLimit
 from kustos.api.held_prune import approval_token, held_message, held_out_of
 from kustos.api.names import Reason
 from kustos.api.refs import NAMESPACE_KIND, ObjectRef
@@ -50,8 +50,10 @@ async def prune(run: Run, target: Target, steps: Sequence[Step], *, enabled: boo
     _defer(run, holds)
     deferred = [each.id for each in candidates if each.ref in holds]
     doomed = [each for each in candidates if each.ref not in holds]
+    # Those that need approval come last in the inventory. One that is going anyway needs none.
+    doomed.sort(key=lambda each: not each.terminating)
     try:
-        await _enforce_limit(run, doomed)
+        await _enforce_limit(run, [each for each in doomed if not each.terminating], len(result.failures))
     except PruneHeld:
         keep(*result.failures, *deferred, *(each.id for each in doomed))
         raise
@@ -71,8 +73,8 @@ async def prune(run: Run, target: Target, steps: Sequence[Step], *, enabled: boo
     if result.failures:
         messages, causes = zip(*sorted(result.failures.values(), key=lambda each: each[0]), strict=True)
         raise PruneFailed("delete failed, errors: " + "\n".join(messages)) from causes[0]
-    if not holds:
-        run.memo.settled_size = len(wanted)
+    size = len(wanted) + len(deferred)
+    run.memo.settled_size = min(run.memo.settled_size or size, size) if holds else size
     return Pruned(result.deleted, holds)
 
 
@@ -107,15 +109,24 @@ def _defer(run: Run, holds: dict[ObjectRef, Hold]) -> None:
         run.warn(Reason.PRUNE_DEFERRED, worrying)
 
 
-async def _enforce_limit(run: Run, doomed: list[Candidate]) -> None:
-    ks, memo = run.ks, run.memo
-    refs = [each.ref for each in doomed]
+async def _enforce_limit(run: Run, doomed: list[Candidate], unread: int) -> None:
+    """What could not be read counts too, or a large prune could slip through in parts."""
+    ks = run.ks
+    refs = [ObjectRef.parse(each.id) for each in doomed]  # As `approve` will find them in the inventory.
     approval = run.extensions.approve_prune
     if approval:
         # Spent before use, and dropped when it fits nothing, so that it can never serve twice.
         await run.status.remove_annotation(APPROVE_PRUNE, approval)
+    count = len(refs) + unread
+    if refs and (limit := exceeded_limit(run, count)) and approval != approval_token(ks.metadata.uid, refs):
+        raise PruneHeld(held_message(ks, refs, _out_of(run, count), limit, unread))
+
+
+def exceeded_limit(run: Run, deletions: int) -> PruneLimit | None:
     limit = run.extensions.prune_limit or run.settings.prune_limit
-    # A share is of the inventory as it was, or a revision's own additions would dilute it.
-    out_of = max(held_out_of(ks) or memo.settled_size or len(ks.status.entries), len(refs))
-    if limit and not limit.allows(len(refs), out_of) and approval != approval_token(ks.metadata.uid, refs):
-        raise PruneHeld(held_message(ks, refs, out_of, limit))
+    return limit if limit and not limit.allows(deletions, _out_of(run, deletions)) else None
+
+
+def _out_of(run: Run, deletions: int) -> int:
+    """A share is of the inventory as it was, or a revision's own additions would dilute it."""
+    return max(held_out_of(run.ks) or run.memo.settled_size or len(run.ks.status.entries), deletions)

@@ -1,6 +1,7 @@
 """The path of a commit: source, dependencies, render, apply, prune, health."""
 
 import contextlib
+import hashlib
 from collections.abc import AsyncIterator
 
 import structlog
@@ -12,9 +13,9 @@ from kustos.apply.confine import confine, home_namespace
 from kustos.apply.step import Action, Step
 from kustos.controller import logs, metrics
 from kustos.controller.dependencies import require_dependencies, require_objects
-from kustos.controller.drift_report import only_reports, report_drift
+from kustos.controller.drift_report import only_reports, report_drift, withdraw_drift_report
 from kustos.controller.finalize import finalize
-from kustos.controller.health_check import check_health
+from kustos.controller.health_check import check_health, require_awaited_kinds
 from kustos.controller.observer import Observer
 from kustos.controller.outcomes import Gone, Postponed
 from kustos.controller.pruning import prune
@@ -46,7 +47,10 @@ async def _reconcile(run: Run) -> None:
     objects = await render_revision(run)
     async with run.target() as target:
         if run.extensions.limit_to_namespace:
-            objects = await confine(target.client.discovery, objects, home_namespace(ks))
+            objects = await confine(target.client, objects, home_namespace(ks))
+            # The limit changes what is applied, so turning it on must not pass for a drift.
+            run.render_digest = f"sha256:{hashlib.sha256(f'confined {run.render_digest}'.encode()).hexdigest()}"
+        await require_awaited_kinds(run, target, objects)
         observer = Observer(run, target, rules)
         async with _without_corrections(run):
             rollout, only_look = Rollout(run, target, observer), only_reports(run)
@@ -97,6 +101,7 @@ async def _attempt(run: Run) -> tuple[Next, str]:
         run.extensions = extensions_of(ks)
         if not run.extensions.plan:
             run.status.remove(PLANNED)
+        withdraw_drift_report(run)
         if ks.spec.suspend:
             return await while_suspended(run), "success"
         await _reconcile(run)

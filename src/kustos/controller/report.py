@@ -14,6 +14,7 @@ from kustos.api.errors import (
     Stalled,
     describe,
 )
+from kustos.api.held_prune import SETTLED_SIZE
 from kustos.api.names import EVENT_COMMIT_STATUS, READY, RECONCILING, STALLED, Reason
 from kustos.controller.pruning import PruneHeld
 from kustos.controller.run import Run
@@ -141,4 +142,7 @@ def _record(run: Run, reason: str) -> None:
         metadata = {"revision": run.artifact.revision}
         if run.artifact.origin_revision:
             metadata["originRevision"] = run.artifact.origin_revision
+        limit = run.extensions.prune_limit or run.settings.prune_limit
+        if limit and limit.percent and run.memo.settled_size:
+            metadata[SETTLED_SIZE] = str(run.memo.settled_size)  # For the next process.
         run.status.record(run.render_digest, reason, run.elapsed, metadata)

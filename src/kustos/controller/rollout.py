@@ -55,7 +55,7 @@ class Rollout:
         self._expire_verifications()
         try:
             for stage in stages_of(objects, self._options.custom_stage_kinds):
-                steps = await self._validate(stage.objects)
+                steps = await self._validate(stage.objects, only_look)
                 self.steps += steps
                 self._claim(steps)
                 if only_look:
@@ -78,7 +78,7 @@ class Rollout:
             memo.verified_generation = run.ks.metadata.generation
             memo.verify_due = now + run.settings.verify_interval * random.uniform(0.75, 1)
 
-    async def _validate(self, objects: list[DesiredObject]) -> list[Step]:
+    async def _validate(self, objects: list[DesiredObject], only_look: bool) -> list[Step]:
         steps, unverified, failures = [], [], []
         for desired in objects:
             if step := self._still_verified(desired):
@@ -94,7 +94,13 @@ class Rollout:
             try:
                 step, live, _ = await self._inspect(desired)
             except Invalid as failure:
-                failures.append(failure)
+                cause = failure.__cause__
+                if only_look and (isinstance(cause, NoSuchKind) or getattr(cause, "object_missing", False)):
+                    # It went with its CRD or Namespace, which a mere look has not put back.
+                    known = self._target.client.discovery.known(*desired.ref.group_kind)
+                    steps.append(Step(desired, scoped(desired.ref, known), Action.CREATED))
+                else:
+                    failures.append(failure)
                 return
             steps.append(step)
             if live and not step.action.mutates:

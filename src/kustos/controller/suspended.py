@@ -10,6 +10,7 @@ from kustos.apply.confine import confine, home_namespace
 from kustos.apply.plan import plan
 from kustos.apply.step import Action
 from kustos.controller.holds import find_holds
+from kustos.controller.pruning import exceeded_limit
 from kustos.controller.report import acknowledge, after_interval, failure_message
 from kustos.controller.revision import read_source, render_revision
 from kustos.controller.run import Run
@@ -52,7 +53,7 @@ async def _plan(run: Run) -> str:
     objects = await render_revision(run)
     async with run.target() as target:
         if run.extensions.limit_to_namespace:
-            objects = await confine(target.client.discovery, objects, home_namespace(ks))
+            objects = await confine(target.client, objects, home_namespace(ks))
         prunable = run.status.inventory if ks.spec.prune else {}
         result = await plan(target.client, objects, run.settings.apply_options(ks), owner=ks.key, prunable=prunable)
     if result.errors:
@@ -64,6 +65,8 @@ async def _plan(run: Run) -> str:
         f"Plan for revision {run.artifact.revision}: {counts[Action.CREATED]} to create, "
         f"{counts[Action.CONFIGURED] + counts[Action.RECREATED]} to change, {len(lines)} to prune"
     )
+    if limit := exceeded_limit(run, len(lines)):
+        headline += f"; the prune would be held, since the prune limit is {limit}"
     lines += (f"{ref} would be kept: {hold.reason}" for ref, hold in holds.items())
     lines += (f"{each.step.ref} would be {each.step.action}" for each in result.changes)
     return run.masker.mask("\n".join([headline, *lines]))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from kustos.api.extensions import APPROVE_PRUNE, extension_settings
+from kustos.api.held_prune import settled_size
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.names import FINALIZER, KIND, Reason
@@ -31,7 +32,7 @@ class Triggers:
         if new is None:
             return
         if memo is None or old is None:
-            services.memos[key] = Memo(new.metadata.uid, settled_size=len(new.status.entries))
+            services.memos[key] = Memo(new.metadata.uid, settled_size=settled_size(new))
             requested = new.requested_at and new.requested_at != new.status.last_handled_reconcile_at
             known = new.status.observed_generation == new.metadata.generation
             priority = Priority.INTERVAL if known else Priority.CHANGE

@@ -29,9 +29,11 @@ class Action(StrEnum):
     RECREATE = "recreate"
     CHANGE = "change"
     CREATE = "create"
+    # Gone from the files, but not to be deleted.
+    KEEP = "keep"
 
 
-_COLOURS = {Action.DELETE: "red", Action.RECREATE: "red", Action.CHANGE: "yellow", Action.CREATE: "green"}
+_COLOURS = dict(zip(Action, ("red", "red", "yellow", "green", "cyan"), strict=True))
 _LINE_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -1,27 +1,39 @@
 """A plan as changes that people may see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
-from kustos.api.masking import Masker
+from kustos.api.masking import MASK, Masker
 from kustos.api.meta import Json
 from kustos.api.names import FIELD_MANAGER
+from kustos.api.refs import ObjectRef
 from kustos.apply.drift import comparable
 from kustos.apply.plan import Plan
 from kustos.apply.step import Action as Applied
 from kustos.apply.validate import Inspection
 from kustos.insight.changes import Action, Change
+from kustos.insight.hiding import hide
 
 
-def changes_of(plan: Plan, masker: Masker | None, prune_note: str = "") -> list[Change]:
-    """A pruned object is only named: it may hold secrets of an earlier revision, which no masker knows."""
-    prunes = [Change(Action.DELETE, each.ref, "", note=prune_note) for each in plan.prunes if not each.terminating]
-    return [*prunes, *(_change(each, masker) for each in plan.changes)]
+def changes_of(
+    plan: Plan, masker: Masker | None, *, kept: Mapping[ObjectRef, str], prune_note: str, handles_secrets: bool
+) -> list[Change]:
+    """`kept` has the reason for each object that the controller would not prune.
+
+    No masker knows the secrets of an earlier revision. So a pruned object is only named, and where the
+    Kustomization `handles_secrets`, no value that a change takes away is shown.
+    """
+    stale = [each.ref for each in plan.prunes if not each.terminating]
+    return [
+        *(Change(Action.DELETE, ref, "", note=prune_note) for ref in stale if ref not in kept),
+        *(Change(Action.KEEP, ref, "", note=kept[ref]) for ref in stale if ref in kept),
+        *(_change(each, masker, handles_secrets) for each in plan.changes),
+    ]
 
 
-def _change(inspection: Inspection, masker: Masker | None) -> Change:
+def _change(inspection: Inspection, masker: Masker | None, handles_secrets: bool) -> Change:
     step, live, merged = inspection
     action, note = Action.CHANGE, ""
     if step.action is Applied.CREATED:
@@ -36,8 +48,11 @@ def _change(inspection: Inspection, masker: Masker | None) -> Change:
         note = "fields set by hand are taken over, and those not in the source removed"
     ignored = step.desired.ignored_paths if action is Action.CHANGE else ()
     before, after = live and _content(live, ignored), _content(merged or step.desired.decode(), ignored)
-    if masker and before:
+    if masker is not None and before:
         masker |= Masker(_replaced_secrets(before, after, masker))
+        if handles_secrets:
+            shown_lines = {line for _, text in _leaves(hide(after, masker)) for line in text.split("\n")}
+            before = _only_what_stays(before, {text for _, text in _leaves(after)}, shown_lines)
     return Change.of(step.ref, before, after, masker, action=action, note=note)
 
 
@@ -52,6 +67,17 @@ def _replaced_secrets(before: Json, after: Json, masker: Masker) -> Iterator[str
     old, new = set(_leaves(before)), set(_leaves(after))
     places = {place for place, text in new - old if masker.mask(text) != text}
     return (text for place, text in old - new if place in places)
+
+
+def _only_what_stays(value: Any, texts: set[str], lines: set[str]) -> Any:
+    """Hides each value that is not among `texts`, but for those of its lines that are among `lines`."""
+    if isinstance(value, dict):
+        return {key: _only_what_stays(item, texts, lines) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_only_what_stays(item, texts, lines) for item in value]
+    if value is None or isinstance(value, bool) or str(value) in texts:
+        return value
+    return "\n".join(line if line in lines or not line else MASK for line in str(value).split("\n"))
 
 
 def _leaves(value: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:

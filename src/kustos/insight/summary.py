@@ -31,7 +31,7 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
 def summarize(ks: Kustomization) -> Summary:
     ready = current_condition(ks, names.READY)
     if ks.metadata.deletion_timestamp:
-        if ready and ready.reason == Reason.PRUNE_FAILED:
+        if ready and ready.reason in (Reason.PRUNE_FAILED, Reason.INVALID_ANNOTATION):
             return _from(Phase.FAILED, ready)
         return Summary(Phase.DELETING, "", "Deletion has been requested", ks.metadata.deletion_timestamp)
     if (stalled := current_condition(ks, names.STALLED)) and stalled.status == "True":

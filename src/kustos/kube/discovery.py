@@ -53,6 +53,10 @@ class Discovery:
                 return resource
         return None
 
+    def groups_with(self, kind: str) -> set[str]:
+        """From the last discovery alone."""
+        return {group for listing in self._listings.values() for group, each in listing.kinds if each == kind}
+
     async def find(self, group: str, kind: str, version: str = "") -> Resource:
         """Raises NoSuchKind only where the kind is surely not served."""
         if resource := self.known(group, kind, version):

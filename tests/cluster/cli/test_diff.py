@@ -128,3 +128,37 @@ def test_errors_exit_with_2(flux, api, kustos, checkout):
     assert "is not a folder" in kustos.error("diff", "app", "--path", folder / "absent", code=2)
     assert "a.yaml" in kustos.error("diff", "app", "--path", checkout({"a.yaml": "a: ["}), code=2)
     assert "it is cluster-scoped" in kustos.error("diff", "app", "--path", folder, code=2)
+
+
+def test_no_earlier_secret_is_shown_in_a_field_that_goes(flux, api, kustos, checkout):
+    api.create(secret("values", {"token": "first-token-value"}))
+    data = {"gone": "${token}", "plain": "${token}", "file": "kept line\ntoken=${token}\n"}
+    post_build = {"substituteFrom": [{"kind": "Secret", "name": "values"}]}
+    flux.deploy({"map.yaml": config_map("map", data)}, postBuild=post_build).patch(suspend=True)
+    api.patch("Secret", "values", {"stringData": {"token": "other-secret-word"}})
+    folder = checkout({"map.yaml": config_map("map", {"plain": "public", "file": "kept line\nnew line\n"})})
+    output = kustos("diff", "app", "--path", folder, code=1).output
+    assert "first-token-value" not in output
+    assert all(line in output for line in ("-  gone: '***'", "+  plain: public", "\n     kept line"))
+    assert "first-token-value" in kustos("diff", "app", "--path", folder, "--show-secrets", code=1).stdout
+
+
+def test_says_what_the_controller_would_keep(flux, api, kustos, checkout):
+    used, stays = flux.unique("used"), config_map("stays", namespace=flux.namespace)
+    shared, old = (config_map(name, namespace=flux.namespace) for name in ("shared", "old"))
+    other = flux.deploy({"all.yaml": shared}, name="other", targetNamespace=None, prune=False)
+    app = flux.deploy({"all.yaml": [stays, shared, old, namespace(used)]}, targetNamespace=None)
+    flux.deploy({"a.yaml": config_map("a")}, name="lodger", targetNamespace=used)
+    folder = checkout({"all.yaml": stays})
+
+    def notes(limit):
+        app.annotate({"kustos/prune-limit": limit})
+        changes = kustos.json("diff", "app", "--path", folder, code=1)["changes"]
+        return {change["name"]: (change["action"], change.get("note")) for change in changes}
+
+    assert notes("1") == {
+        "old": ("delete", None),
+        "shared": ("keep", f"Kustomization {flux.namespace}/{other.name} has it in its inventory"),
+        used: ("keep", f"Kustomization {flux.namespace}/lodger still has objects in it"),
+    }
+    assert notes("0")["old"] == ("delete", "held for approval, since the prune limit is 0")
