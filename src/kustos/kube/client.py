@@ -1,5 +1,6 @@
 """The verbs of the Kubernetes API, under one identity."""
 
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Self
@@ -19,6 +20,9 @@ MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 METADATA = f"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+
+# JSON allows these raw. The server reads an apply as YAML, which refuses them or takes them for line breaks.
+_NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 class _ListMeta(msgspec.Struct, rename={"resource_version": "resourceVersion", "next": "continue"}):
@@ -131,7 +135,7 @@ class BaseClient:
     async def apply(self, resource: Resource, key: Key, body: Any, *, manager: str, dry_run: bool = False) -> Json:
         """Server-side apply, taking conflicting fields over."""
         params = {"fieldManager": manager, "force": "true", **({"dryRun": "All"} if dry_run else {})}
-        path = _path(resource, key)
+        path, body = _path(resource, key), _as_yaml(body)
         return _object(await self.request("PATCH", path, params=params, body=body, content_type=APPLY_PATCH))
 
     async def patch(self, resource: Resource, key: Key, patch: Any, *, manager: str, subresource: str = "") -> Json:
@@ -189,6 +193,13 @@ def _path(resource: Resource, key: Key, subresource: str = "") -> str:
     if resource.namespaced and not key.namespace:
         raise KubeError("namespace not specified")
     return resource.path(key.namespace, key.name, subresource)
+
+
+def _as_yaml(body: Any) -> bytes:
+    encoded = body if isinstance(body, bytes) else msgspec.json.encode(body)
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return encoded
+    return _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded.decode()).encode()
 
 
 def _selectors(labels: str, fields: str) -> dict[str, str]:

@@ -114,3 +114,9 @@ class Test10CopiedLabels:
         app.wait_ready()
         eventually(lambda: app.inventory_names == {"ConfigMap/b"})
         assert api.names("ConfigMap") == {"a", "b"}
+
+
+def test_characters_that_yaml_treats_specially_arrive_unchanged(flux, api):
+    data = {"breaks": "a \u2028 b \u2029 c \x85 d", "controls": "\x7f\x9f\ufffe", "escape": "\\\u2028"}
+    flux.deploy({"a.yaml": config_map("a", data)})
+    assert api.get("ConfigMap", "a")["data"] == data
