@@ -89,10 +89,13 @@ def test_auditing_ten_thousand_costs_under_a_twentieth_of_direct_reads(flux, pro
     lists = proxy.seen(start, verb="list", path=lambda path: ".toolkit.fluxcd.io/" in path)
     assert proxy.seen(start, verb="get", plural=lambda plural: plural in {each.plural for each in lists}) == []
 
+    # Under load, a late event can cause a repair, whose list is no audit.
+    page = statistics.mode(each.query["limit"] for each in lists)
+    lists = [each for each in lists if each.query["limit"] == page]
     # The pause is the shortest one seen, and no kind is given credit for being audited less often when large.
     by_kind = {plural: [each.at for each in lists if each.plural == plural] for plural in {e.plural for e in lists}}
     intervals_apart = min((times[-1] - times[0]) / (len(times) - 1) for times in by_kind.values() if len(times) > 2)
-    pages = math.ceil(10_000 / statistics.mode(int(each.query["limit"]) for each in lists))
+    pages = math.ceil(10_000 / int(page))
     each_round = 2 * pages + len(by_kind) - 2
     a_day = each_round * 24 * 60 / intervals_apart
     print(f"{a_day:.0f} requests a day")

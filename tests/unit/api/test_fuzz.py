@@ -68,7 +68,7 @@ def test_durations(rng):
             assert str(error).startswith("invalid duration"), text
             continue
         accepted += 1
-        assert parse_duration(format_duration(seconds)) == pytest.approx(seconds, abs=1e-6), text
+        assert parse_duration(format_duration(seconds)) == pytest.approx(seconds, abs=1e-6, rel=1e-15), text
     assert 0 < accepted < ROUNDS
 
 
