@@ -59,7 +59,7 @@ def test_pgp_algorithms(algorithm, gpg):
     "options",
     [
         ("--cipher-algo=AES128", "--compress-algo=zip"),
-        ("--cipher-algo=CAMELLIA256", "--compress-algo=bzip2"),
+        ("--rfc4880", "--cipher-algo=CAMELLIA256", "--compress-algo=bzip2"),
         ("--cipher-algo=AES192", "--compress-algo=none", "--throw-keyids"),
         ("--sign", "--local-user=usual@example.com"),
     ],
