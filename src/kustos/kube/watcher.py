@@ -241,7 +241,7 @@ class Watcher:
     async def _audit(self) -> set[Key]:
         """The objects on which the server and the watch disagree."""
         scope = self.scope
-        self._touched = touched = set()
+        self._touched = touched = set[Key]()
         try:
             suspects, absent, snapshot = set(), set(self._versions), 0
             async for page in self._client.pages(
