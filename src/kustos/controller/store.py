@@ -1,5 +1,6 @@
 """A watch's objects, kept so that a newer reply from the server is never overwritten by older news."""
 
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
@@ -8,6 +9,8 @@ import msgspec
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key, version_number
 from kustos.api.sources import Source
+
+LONGEST_LEAD = 900.0  # Past the longest audit period, by which any watch has caught up.
 
 T = TypeVar("T", Kustomization, Source)
 
@@ -21,20 +24,19 @@ class Store(Generic[T]):
         self._decode: Callable[[bytes], T] = msgspec.json.Decoder(model).decode
         self._on_change: Callable[[Key, T | None, T | None], None] = on_change
         self._items: dict[Key, T] = {}
-        # The watch has yet to reach what we hold for these. Versions are compared for no others,
+        # When a reply put these ahead of the watch. Versions are compared for no others, and not for long,
         # since a restored etcd makes them go backwards.
-        self._ahead: set[Key] = set()
+        self._ahead: dict[Key, float] = {}
 
     def get(self, key: Key) -> T | None:
         return self._items.get(key)
 
     def from_watch(self, key: Key, body: bytes | None) -> None:
         new = None if body is None else self._decode(body)
-        if key in self._ahead and new is not None:
-            lead = _version(self._items[key]) - _version(new)
-            if lead > 0:
-                return
-        self._ahead.discard(key)
+        leading = key in self._ahead and time.monotonic() - self._ahead[key] < LONGEST_LEAD
+        if leading and new is not None and _version(self._items[key]) > _version(new):
+            return
+        self._ahead.pop(key, None)
         self._replace(key, new)
 
     def from_reply(self, body: bytes) -> T:
@@ -46,7 +48,7 @@ class Store(Generic[T]):
             return new
         if _version(old) >= _version(new):
             return old
-        self._ahead.add(new.key)
+        self._ahead[new.key] = time.monotonic()
         self._replace(new.key, new)
         return new
 

@@ -36,3 +36,8 @@ def test_a_late_reply_does_not_bring_a_deleted_object_back():
 
 def test_versions_may_go_backwards_after_a_restore():
     assert versions_after(("watch", 1), ("reply", 90), ("watch", 90), ("watch", 7)) == [1, 90, 7]
+
+
+def test_a_reply_that_a_restore_has_undone_does_not_stand_for_ever(monkeypatch):
+    monkeypatch.setattr("kustos.controller.store.LONGEST_LEAD", 0)
+    assert versions_after(("watch", 1), ("reply", 90), ("watch", 7)) == [1, 90, 7]
