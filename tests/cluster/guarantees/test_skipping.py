@@ -78,7 +78,8 @@ def test_an_untouched_kustomization_costs_at_most_three_requests(flux, api, prox
     def all_report():
         for each in apps:
             each.wait_ready()
-            eventually(lambda each=each: any(source.revision in str(event["metadata"]) for event in each.events()))
+            # A run's last Event, so that none of its others can be counted for the next run.
+            eventually(lambda each=each: source.revision in str(each.wait_event("Reconciliation finished")["metadata"]))
 
     all_report()
     proxy.open_watches(plural="configmaps", query=lambda query: query.get("labelSelector") == OWNER)
