@@ -161,6 +161,7 @@ async def fleet(rig, size):
             reading.notes["longest stall, s"] = round(
                 rig.contender.metric("kustos_event_loop_longest_stall_seconds"), 2
             )
+            reading.notes["errors so far"] = rig.contender.controllers[0].log_text.count('"level":"error"')
             reading.notes["events dropped"] = round(rig.contender.metric("kustos_events_dropped_total"))
         yield f"fleet of {size}, " + (f"commit {commit}" if commit else "cold start"), reading
 

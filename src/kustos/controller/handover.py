@@ -72,7 +72,7 @@ class Handover:
         return survey
 
     def changed(self, key: Key, old: Kustomization | None, new: Kustomization | None) -> None:
-        if old and new and (old.metadata.uid, old.metadata.generation) == (new.metadata.uid, new.metadata.generation):
+        if old and new and _identity(old) == _identity(new):
             return
         if old and (survey := self._surveys.get(old.source_key)):
             survey.drop(key)
@@ -85,6 +85,10 @@ class Handover:
         self._surveys = {key: each for key, each in self._surveys.items() if each.finished_at > before}
 
     async def _complete(self, survey: Survey) -> None:
+        await asyncio.gather(*(self._work_through(survey) for _ in range(self._settings.concurrent)))
+        survey.finished_at = min(survey.finished_at, asyncio.get_running_loop().time())
+
+    async def _work_through(self, survey: Survey) -> None:
         count = 0
         while survey.todo:
             key, _ = survey.todo.popitem()
@@ -93,11 +97,10 @@ class Handover:
                 finding = Finding()
                 await self._examine(survey, ks, finding)
                 latest = self._catalog.get(key)
-                if latest and latest.metadata.generation == ks.metadata.generation:
+                if latest and _identity(latest) == _identity(ks):
                     survey.add(key, finding)
-            if (count := count + 1) % 500 == 0:
+            if (count := count + 1) % 100 == 0:
                 await asyncio.sleep(0)  # Most need no render, and thousands of them would hog the loop.
-        survey.finished_at = min(survey.finished_at, asyncio.get_running_loop().time())
 
     async def _examine(self, survey: Survey, ks: Kustomization, finding: Finding) -> None:
         settled = ks.is_ready and ks.status.last_applied_revision == survey.artifact.revision
@@ -156,6 +159,10 @@ class Handover:
         finally:
             if not ks.metadata.uid:
                 self._renderer.forget(uid)
+
+
+def _identity(ks: Kustomization) -> tuple[str, int]:
+    return ks.metadata.uid, ks.metadata.generation
 
 
 def _kustomizations_in(rendered: Rendered) -> Iterator[Kustomization]:

@@ -44,7 +44,7 @@ async def report_success(run: Run) -> Next:
     following = after_interval(run)
     follow_up = 2.0 ** min(memo.deferrals - 1, 30)
     if memo.deferrals and follow_up < following.delay:
-        following = Next(follow_up, Priority.REVISION)
+        following = Next(follow_up, Priority.CHANGE)
         if ks.is_ready and not (run.mutated or run.is_new_revision or run.requested):
             return following  # Only a further look at a deferred delete.
     message = f"Reconciliation finished in {format_duration(run.elapsed)}, next run in {format_duration(ks.interval)}"

@@ -6,8 +6,9 @@ import structlog
 
 from kustos.api.duration import format_duration
 from kustos.api.errors import ArtifactError, ArtifactMissing, BuildFailed
-from kustos.api.names import READY, RECONCILING, STALLED, Reason
+from kustos.api.names import GROUP, KIND, READY, RECONCILING, STALLED, Reason
 from kustos.api.objects import DesiredObject
+from kustos.api.refs import ObjectRef
 from kustos.artifacts import Unpacked
 from kustos.controller.inputs import render_inputs
 from kustos.controller.outcomes import Postponed
@@ -89,8 +90,8 @@ async def _render(run: Run, unpacked: Unpacked) -> Rendered:
                 fresh=run.requested,
             )
     except (ArtifactError, BuildFailed) as error:
-        if _parent_may_mend_it(run):
-            raise Postponed(Next(1, Priority.CHANGE)) from None
+        if pause := _pause_for_parent(run):
+            raise Postponed(Next(pause, Priority.CHANGE)) from None
         if isinstance(error, BuildFailed):
             _note_attempt(run)
             if run.artifact.revision not in run.memo.unbuildable:
@@ -106,15 +107,23 @@ def _note_attempt(run: Run) -> None:
         run.status.update(last_attempted_revision=run.artifact.revision)
 
 
-def _parent_may_mend_it(run: Run) -> bool:
-    """The commit that removed or moved a folder has often removed or edited its Kustomization too."""
+def _pause_for_parent(run: Run) -> float:
+    """The commit that removed or moved a folder has often removed or edited its Kustomization too.
+
+    Zero where the failure is to be reported now.
+    """
     ks, services = run.ks, run.services
-    ready = ks.status.condition(READY)
+    ready, ancestors = ks.status.condition(READY), list(services.catalog.ancestors_of(ks))
     newly_failing = run.is_new_revision and (ready is None or ready.status != "False")
-    if not newly_failing or run.requested or not any(services.catalog.ancestors_of(ks)):
-        return False
-    if services.has_busy_ancestor(ks):
+    if not newly_failing or run.requested or not ancestors:
+        return 0
+    parent = services.memos.get(ancestors[0].key)
+    being_pruned = parent is not None and ObjectRef(*ks.key, GROUP, KIND) in parent.held_for
+    if being_pruned or services.has_busy_ancestor(ks):
         run.memo.close("parent finished")
-        return run.memo.age_of("parent", run.memo.revision) < PARENT_WAIT
+        age = run.memo.age_of("parent", run.memo.revision)
+        remaining = (ks.timeout if being_pruned else PARENT_WAIT) - age
+        # Ever longer, or hundreds of failing builds would hold up the very parent that they wait for.
+        return max(min(max(age / 2, 1), remaining, PARENT_WAIT), 0)
     # One more look, for what the parent did to reach us through the watch.
-    return run.memo.is_news("parent finished", run.memo.revision)
+    return 1 if run.memo.is_news("parent finished", run.memo.revision) else 0
