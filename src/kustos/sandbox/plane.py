@@ -126,11 +126,6 @@ class ControlPlane:
     def stop_apiserver(self) -> None:
         self._children.pop("kube-apiserver").stop()
 
-    def restart_apiserver(self) -> None:
-        """Kills the API server and starts it again, on the same port and data."""
-        self.stop_apiserver()
-        self.start_apiserver()
-
     def _write_credentials(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)
