@@ -41,6 +41,9 @@ class World:
         self.wrongly_deleted = []
         self.controller = self.task = None
 
+    def retain(self, uids):
+        """As the recorder, it keeps nothing for a Kustomization."""
+
     def emit(self, ks, *, severity, reason, message, metadata=None):
         self.events.append((now(), ks.metadata.name, severity, str(reason), message))
 

@@ -156,6 +156,7 @@ class Controller:
         while True:
             await asyncio.sleep(HOUSEKEEPING)
             services.handover.expire()
+            services.recorder.retain({memo.uid for memo in services.memos.values()})
             self._live.retain(lambda kind: any(services.catalog.holders_in(LOCAL, kind)))
             await services.targets.close_idle()
 

@@ -33,6 +33,7 @@ log = structlog.get_logger()
 DRAIN_TIMEOUT = 30.0
 FLUSH_TIMEOUT = 5.0
 CANCEL_TIMEOUT = 5.0
+COLLECTION_PERIOD = 300.0
 
 
 class CannotListen(Exception):
@@ -70,6 +71,7 @@ class _Process:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
         log.info("starting kustos", version=__version__)
+        _collect_cycles()
         async with AsyncExitStack() as stack:
             await self._serve(stack)
             if self._options.leader_election:
@@ -154,6 +156,12 @@ class _Process:
                 task.result()
                 if task in self._vital:
                     raise RuntimeError(f"the {task.get_name()} stopped of its own accord")
+
+
+def _collect_cycles() -> None:
+    """The thresholds count objects, not bytes, and the few in a failure's traceback can hold a whole render."""
+    gc.collect()
+    asyncio.get_running_loop().call_later(COLLECTION_PERIOD, _collect_cycles)
 
 
 async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:

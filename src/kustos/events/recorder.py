@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 
 import structlog
@@ -13,6 +13,7 @@ from kustos.api.kustomization import Kustomization
 from kustos.api.names import API_VERSION, KIND
 from kustos.events.backlog import Backlog
 from kustos.events.event import Event, fit_message
+from kustos.events.series import SeriesBook
 from kustos.events.sinks import KubernetesSink, NotificationSink, Sink, Undelivered
 from kustos.kube.client import Client
 
@@ -28,8 +29,9 @@ _DROPPED = Counter("kustos_events_dropped_total", "Events given up on.", ["sink"
 
 class Recorder:
     def __init__(self, client: Client, *, events_addr: str = "", instance: str = "") -> None:
+        self._book = SeriesBook()
         # Each sink has its own queue, so that one that is down holds back nothing for the other.
-        self._outboxes = [_Outbox(KubernetesSink(client))]
+        self._outboxes = [_Outbox(KubernetesSink(client, self._book))]
         if events_addr:
             self._outboxes.append(_Outbox(NotificationSink(events_addr, instance)))
 
@@ -56,6 +58,10 @@ class Recorder:
         )
         for outbox in self._outboxes:
             outbox.backlog.put(event)
+
+    def retain(self, uids: Container[str]) -> None:
+        """Forgets the Events of all other Kustomizations."""
+        self._book.retain(uids)
 
     async def run(self) -> None:
         """Delivers until it is cancelled."""

@@ -1,7 +1,7 @@
 """Whether an event is a new Kubernetes Event or one more of an old one, by the rules of Kubernetes' clients."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -17,6 +17,8 @@ UPDATE_BURST = 25
 UPDATE_PERIOD = 300.0
 
 T = TypeVar("T")
+# It begins with the event's subject.
+_Topic = tuple[str, *tuple[Hashable, ...]]
 
 
 @dataclass(slots=True)
@@ -43,9 +45,9 @@ class _Allowance:
 
 class _Recent(Generic[T]):
     def __init__(self) -> None:
-        self._items: OrderedDict[Hashable, T] = OrderedDict()
+        self._items: OrderedDict[_Topic, T] = OrderedDict()
 
-    def get(self, key: Hashable, new: Callable[[], T]) -> T:
+    def get(self, key: _Topic, new: Callable[[], T]) -> T:
         if key in self._items:
             self._items.move_to_end(key)
         else:
@@ -53,6 +55,10 @@ class _Recent(Generic[T]):
             if len(self._items) > REMEMBERED:
                 self._items.popitem(last=False)
         return self._items[key]
+
+    def retain(self, subjects: Container[str]) -> None:
+        for key in [key for key in self._items if key[0] not in subjects]:
+            del self._items[key]
 
 
 class SeriesBook:
@@ -66,12 +72,16 @@ class SeriesBook:
         """The Event to write and its message, or None where this repeat is only counted. A retry is not counted."""
         cause = (event.subject, event.is_error, event.reason)
         combined = self._is_one_of_many(cause, event)
-        series = self._series.get(cause if combined else (cause, hash(event.message)), lambda: self._begin(event))
+        series = self._series.get(cause if combined else (*cause, hash(event.message)), lambda: self._begin(event))
         if not again:
             series.count += 1
             if series.stored and not self._may_update(event):
                 return None
         return series, COMBINED + event.message if combined else event.message
+
+    def retain(self, subjects: Container[str]) -> None:
+        for recent in (self._series, self._similar, self._allowances):
+            recent.retain(subjects)
 
     def _begin(self, event: Event) -> Series:
         self._last_serial = max(self._last_serial + 1, int(event.time * 1e9))
@@ -79,7 +89,7 @@ class SeriesBook:
         stem = event.involved["name"][:236].rstrip("-.")
         return Series(f"{stem}.{self._last_serial:x}", event.timestamp)
 
-    def _is_one_of_many(self, cause: Hashable, event: Event) -> bool:
+    def _is_one_of_many(self, cause: _Topic, event: Event) -> bool:
         similar = self._similar.get(cause, _Similar)
         if event.time - similar.last_time > SIMILAR_PAUSE:
             similar.messages.clear()

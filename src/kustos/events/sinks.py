@@ -41,9 +41,9 @@ class KubernetesSink:
 
     name = "kubernetes"
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, book: SeriesBook) -> None:
         self._client = client
-        self._book = SeriesBook()
+        self._book = book
 
     async def send(self, event: Event, *, again: bool) -> None:
         entry = self._book.enter(event, again=again)

@@ -8,7 +8,6 @@ A list reports only its differences from what was already known, so starting ove
 """
 
 import asyncio
-import enum
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,11 +47,6 @@ class Scope:
     field_selector: str = ""
 
 
-class State(enum.Enum):
-    LISTING = enum.auto()
-    WATCHING = enum.auto()
-
-
 class _Metadata(msgspec.Struct, rename="camel", gc=False):
     name: str = ""
     namespace: str = ""
@@ -78,7 +72,6 @@ class Watcher:
     ) -> None:
         """With `stretch`, a large kind is audited less often, up to ten intervals apart."""
         self.scope = scope
-        self.state = State.LISTING
         self.synced = asyncio.Event()
         # Set once the first list has succeeded or failed.
         self.attempted = asyncio.Event()
@@ -108,7 +101,6 @@ class Watcher:
         """Until cancelled."""
         failures = 0
         while True:
-            self.state = State.LISTING
             try:
                 await self._list()
             except KubeError as error:
@@ -117,7 +109,6 @@ class Watcher:
                 await self._back_off(error, failures)
                 continue
             failures = 0
-            self.state = State.WATCHING
             tasks = [asyncio.create_task(self._watch()), asyncio.create_task(self._audit_until_wrong())]
             try:
                 finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

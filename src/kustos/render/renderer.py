@@ -1,6 +1,7 @@
 """Rendering for the controller: from the cache where nothing has changed, and otherwise in a worker."""
 
 import asyncio
+import copy
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,10 @@ _SECONDS = Histogram(
 )
 
 
+# A failure is returned, not raised: its traceback would tie the task and the artifact's index into a cycle.
+_Outcome = Rendered | ReconcileError
+
+
 @dataclass(slots=True, eq=False)
 class _Flight:
     """A render in progress, and those who wait for it."""
@@ -37,7 +42,7 @@ class _Flight:
     index: Index
     outside: Outside
     waiters: int = 0
-    task: asyncio.Task[Rendered] = field(init=False)
+    task: asyncio.Task[_Outcome] = field(init=False)
 
 
 class Renderer:
@@ -47,7 +52,7 @@ class Renderer:
         self._cache = RenderCache(capacity.cache_bytes)
         self._key_service_lifetime = key_service_lifetime
         self._flights: dict[str, list[_Flight]] = {}
-        self._tasks: set[asyncio.Task[Rendered]] = set()
+        self._tasks: set[asyncio.Task[_Outcome]] = set()
 
     async def warm(self) -> None:
         await self._pool.warm()
@@ -80,7 +85,7 @@ class Renderer:
         flight.waiters += 1
         try:
             async with asyncio.timeout(timeout):
-                return await asyncio.shield(flight.task)
+                outcome = await asyncio.shield(flight.task)
         except TimeoutError:
             cause = _waiting_for(flight.outside.pending)
             raise BuildFailed(f"kustomize build failed: timeout after {format_duration(timeout)}{cause}") from None
@@ -89,6 +94,9 @@ class Renderer:
             if not flight.waiters:
                 self._unlist(uid, flight)
                 flight.task.cancel()
+        if isinstance(outcome, ReconcileError):
+            raise copy.copy(outcome)
+        return outcome
 
     def cached(self, uid: str, index: Index) -> Rendered | None:
         """The last result, if nothing that it read or missed differs in this index, whatever its other inputs."""
@@ -112,12 +120,12 @@ class Renderer:
         flight.task.add_done_callback(self._landed)
         return flight
 
-    def _landed(self, task: asyncio.Task[Rendered]) -> None:
+    def _landed(self, task: asyncio.Task[_Outcome]) -> None:
         self._tasks.discard(task)
         if not task.cancelled():
             task.exception()  # Its waiters may all have gone.
 
-    async def _fly(self, uid: str, job: Job, flight: _Flight) -> Rendered:
+    async def _fly(self, uid: str, job: Job, flight: _Flight) -> _Outcome:
         outside = flight.outside
         try:
             with _SECONDS.time():
@@ -126,9 +134,9 @@ class Renderer:
             await outside.close()
         if done.seen is None or not flight.index.confirms(done.seen):
             flight.index.damaged = True
-            raise ArtifactError("the stored copy of the artifact was lost or damaged, and will be downloaded again")
+            return ArtifactError("the stored copy of the artifact was lost or damaged, and will be downloaded again")
         if isinstance(done.result, ReconcileError):
-            raise done.result
+            return done.result
         assert done.result
         forgotten = flight not in self._flights.get(uid, ())
         if forgotten or done.result.ran_programs or outside.used_remote_bases:

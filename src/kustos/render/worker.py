@@ -16,6 +16,9 @@ from typing import Any
 from kustos.api.errors import describe
 from kustos.render.messages import LENGTH_BYTES, OUT_OF_MEMORY, Ready, frame
 
+# Containers that finished jobs may leave behind before their cycles are collected.
+_LEFT_OVER = 5000
+
 
 class _Channel:
     def __init__(self) -> None:
@@ -51,13 +54,16 @@ def main(memory_bytes: int, scratch: str) -> None:
         channel.send(Ready(describe(error)))
         return
     _limit(memory_bytes)
-    # A build makes millions of containers and hardly any cycles.
+    # A build makes millions of containers and few cycles, so those are collected between jobs.
     gc.freeze()
     gc.set_threshold(200_000, 5, 5)
     channel.send(Ready())
     try:
         while True:
             channel.send(perform(channel.receive(), channel.ask))
+            young, *older = gc.get_count()
+            if young > _LEFT_OVER or any(older):
+                gc.collect()
     except (EOFError, BrokenPipeError):
         watch.join()
     except MemoryError:

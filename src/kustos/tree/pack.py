@@ -4,7 +4,6 @@ Creating and deleting ten thousand small files takes far longer than decompressi
 only ever a key in a table cannot lead anywhere.
 """
 
-import functools
 import hashlib
 import marshal
 import os
@@ -19,6 +18,10 @@ from kustos.tree.index import Index, listings
 
 _Table = tuple[dict[str, tuple[int, int]], dict[str, list[str]]]  # offset and size by file; names by folder
 _CHECKSUM_BYTES, _LENGTH_BYTES = 32, 8
+_KEPT_TABLES = 4
+
+# The tables last read, the latest last, since a monorepo's is wanted by each of its Kustomizations in turn.
+_tables: dict[tuple[Path, bytes], _Table] = {}
 
 
 class PackWriter:
@@ -61,7 +64,7 @@ class PackedTree(FileTree):
         except OSError as error:
             raise TreeError(f"the stored artifact cannot be opened: {error.strerror}") from None
         try:
-            self._places, self._listings = self._read_table()
+            self._places, self._listings = self._read_table(pack)
         except BaseException:
             self._file.close()
             raise
@@ -89,18 +92,20 @@ class PackedTree(FileTree):
                 raise TreeError(f"the artifact cannot be written out: {error.strerror}") from None
         return self._unpacked
 
-    def _read_table(self) -> _Table:
+    def _read_table(self, pack: Path) -> _Table:
         descriptor = self._file.fileno()
         end = os.fstat(descriptor).st_size - _CHECKSUM_BYTES - _LENGTH_BYTES
         trailer = os.pread(descriptor, _CHECKSUM_BYTES + _LENGTH_BYTES, max(end, 0))
         checksum, length = trailer[:_CHECKSUM_BYTES], int.from_bytes(trailer[_CHECKSUM_BYTES:])
-        slot = _table_slot(checksum)
-        if not slot:
-            table = os.pread(descriptor, length, end - length) if length <= end else b""
-            if hashlib.sha256(table).digest() != checksum:
+        table = _tables.pop((pack, checksum), None)
+        if table is None:
+            _make_room()
+            stored = os.pread(descriptor, length, end - length) if length <= end else b""
+            if hashlib.sha256(stored).digest() != checksum:
                 raise TreeError("the stored artifact is damaged")
-            slot.append(marshal.loads(table))
-        return slot[0]
+            table = marshal.loads(stored)
+        _tables[pack, checksum] = table
+        return table
 
     def _inside(self, absolute: str, asked: str) -> str:
         raise TreeError(f"{asked}: is outside the root")
@@ -117,7 +122,8 @@ class PackedTree(FileTree):
         return self._listings[path]
 
 
-@functools.lru_cache(maxsize=4)
-def _table_slot(checksum: bytes) -> list[_Table]:
-    """Where a table is kept once read, since a monorepo's is wanted by each of its Kustomizations in turn."""
-    return []
+def _make_room() -> None:
+    """A pack is deleted once its revision is outdated, and then nobody will ask for its table again."""
+    for pack, checksum in list(_tables):
+        if len(_tables) >= _KEPT_TABLES or not pack.exists():
+            del _tables[pack, checksum]

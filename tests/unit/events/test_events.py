@@ -90,6 +90,18 @@ def test_a_flood_of_repeats_is_thinned_but_news_and_errors_pass():
     assert enter(book, event("a", time=1300.0))[1] == 101
 
 
+def test_only_the_events_of_a_deleted_kustomization_are_forgotten():
+    book = SeriesBook()
+    for name in ("kept", "deleted"):
+        for number in range(40):
+            enter(book, event(name, f"run {number}"))
+    book.retain({"kept"})
+    assert enter(book, event("deleted", "again"))[1:] == (1, "again")
+    assert enter(book, event("deleted", "again"))[1] == 2
+    assert enter(book, event("kept", "again")) is None
+    assert enter(book, event("kept", "again", time=1300.0))[1:] == (33, f"{COMBINED}again")
+
+
 def test_the_longest_name_still_gives_a_valid_one():
     name = enter(SeriesBook(), event("a" * 235 + "-" + "b" * 17, time=2e9))[0]
     assert len(name) <= 253

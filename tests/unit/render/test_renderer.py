@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import gc
 import os
 import random
 import signal
@@ -345,3 +347,17 @@ def vault_secret():
 def test_the_stock_pod_is_recognised(tmp_path, files):
     write_files(tmp_path, files | {"membership": "0::/pod/own\n"})
     assert Capacity.detect(tmp_path, tmp_path / "membership") == Capacity(1, 3, 512 << 20, 256 << 20)
+
+
+async def test_a_failed_render_lets_go_of_its_artifact_with_no_collection(rig):
+    root, index = rig.artifact(APP)
+    references = sys.getrefcount(index)
+    gc.disable()
+    try:
+        with contextlib.suppress(ArtifactError):
+            await rig.renderer.render("uid", root, index, inputs({"path": "missing"}), timeout=120)
+            pytest.fail("the render did not fail")
+        await asyncio.sleep(0)
+        assert sys.getrefcount(index) == references
+    finally:
+        gc.enable()

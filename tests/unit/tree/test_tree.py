@@ -3,7 +3,7 @@ import os
 import pytest
 
 from kustos.tree import MAX_FILE_BYTES, FileTree, TreeError
-from kustos.tree.pack import PackedTree
+from kustos.tree.pack import _KEPT_TABLES, PackedTree, _tables
 from tests.support.archives import pack, write_files
 
 FILES = {"app/a.yaml": "a", "app/b/c.yaml": "c", "empty": None, "top": "t"}
@@ -104,3 +104,18 @@ def test_a_truncated_pack_is_not_taken_for_a_smaller_one(tmp_path, keep):
     path.write_bytes(path.read_bytes()[:keep])
     with pytest.raises(TreeError, match="damaged"):
         PackedTree(path)
+
+
+def test_tables_are_kept_for_a_few_packs_that_still_exist(tmp_path):
+    def read(number):
+        path, _ = pack(tmp_path / str(number), {f"file-{number}": "x"})
+        with PackedTree(path) as packed:
+            assert packed.kind(f"file-{number}") == "file"
+        return path
+
+    paths = [read(number) for number in range(10)]
+    assert [path for path, _ in _tables] == paths[-_KEPT_TABLES:]
+    for path in paths[:-1]:
+        path.unlink()
+    latest = read(10)
+    assert [path for path, _ in _tables] == [paths[-1], latest]
