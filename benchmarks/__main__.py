@@ -6,7 +6,8 @@ import sys
 import structlog
 import uvloop
 
-from benchmarks.contenders import Floor, Process
+from benchmarks.contenders import Process
+from benchmarks.floor import CarefulFloor, Floor
 from benchmarks.rig import fresh_rig
 from benchmarks.workloads import WORKLOADS
 
@@ -43,7 +44,7 @@ async def compare(workload, size, contenders):
                 row(title, contender.name, figures(reading), "; ".join(f"{k}: {v}" for k, v in reading.notes.items()))
             states[contender.name] = await rig.end_state()
     for title, by in readings.items():
-        for above, below in (("peer", "kustos"), ("kustos", "floor"), ("peer", "floor")):
+        for above, below in (("peer", "kustos"), ("kustos", "floor"), ("kustos", "careful"), ("peer", "floor")):
             if above in by and below in by:
                 row(title, f"{above}/{below}", ratios(by[above], by[below]))
     same = len(set(states.values())) == 1
@@ -62,6 +63,7 @@ def main():
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD[=SIZE]", help="by default, all")
     parser.add_argument("--peer", metavar="PATH", help="upstream's kustomize-controller")
     parser.add_argument("--only", action="append", choices=["kustos", "peer", "floor"], help="leave the others out")
+    parser.add_argument("--careful", action="store_true", help=f"a second floor. {CarefulFloor.__doc__}")
     args = parser.parse_args()
     structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     same = True
@@ -72,7 +74,9 @@ def main():
         contenders = [Process("kustos")]
         contenders += [Process("peer", args.peer)] if args.peer and workload.has_peer else []
         contenders += [Floor()] if workload.has_floor else []
-        if contenders := [each for each in contenders if each.name in (args.only or [each.name])]:
+        contenders = [each for each in contenders if each.name in (args.only or [each.name])]
+        contenders += [CarefulFloor()] if args.careful and workload.has_floor else []
+        if contenders:
             row(name, "", COLUMNS.values())
             same &= uvloop.run(compare(workload, int(size or workload.size), contenders))
     return 0 if same else 1

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from benchmarks.manifests import NAMESPACE, app, config_map, folder, kustomization, service_account, text
-from benchmarks.meter import Reading, measure, open_files, resident_mib
+from benchmarks.meter import Reading, cpu_seconds, measure, open_files, resident_mib
 from kustos.api.names import REQUESTED_AT
 from kustos.apply.batch import for_each
 
@@ -155,7 +155,8 @@ async def fleet(rig, size):
         async with measure(rig) as reading:
             revision = release()
             if not commit:
-                await rig.contender.start(rig)
+                # With the lease, a stall that is long enough to lose it ends the process and the benchmark.
+                await rig.contender.start(rig, "--enable-leader-election")
             await rig.converge(dict.fromkeys(objects, revision), functools.partial(dict, changes))
         if rig.contender.name == "kustos":
             reading.notes["longest stall, s"] = round(
@@ -167,9 +168,15 @@ async def fleet(rig, size):
 
 
 async def shards(rig, size):
-    """Two label shards, where every second Kustomization depends on one in the other shard."""
+    """Two label shards, where every second Kustomization depends on one in the other; a third only looks on."""
     names = _names(size)
-    revision = rig.stage("repo", {f"{name}/app.yaml": text(app(name)) for name in names})()
+    revision = rig.stage("repo", {f"{name}/app.yaml": text(app(name)) for name in (*names, "lone")})()
+    await rig.create([kustomization("lone", "repo", "lone", {"shard": "onlooker"})])
+    await rig.contender.start(rig, "--watch-label-selector=shard=onlooker")
+    await rig.converge({"lone": revision})
+    await rig.quiet()
+    onlooker = rig.contender.pid
+    cpu_before, memory_before = cpu_seconds(onlooker), resident_mib(onlooker)
     await rig.create(
         [
             kustomization(name, "repo", name, {"shard": "ab"[at % 2]}, dependsOn=[{"name": names[at - 1]}] * (at % 2))
@@ -179,11 +186,15 @@ async def shards(rig, size):
     async with measure(rig) as reading:
         for shard in "ab":
             await rig.contender.start(rig, f"--watch-label-selector=shard={shard}")
-        await rig.converge(dict.fromkeys(names, revision))
-    for shard, controller in zip("ab", rig.contender.controllers, strict=True):
+        await rig.converge(dict.fromkeys((*names, "lone"), revision))
+    reading.controller_cpu = reading.peak_mib = 0
+    for shard, controller in zip("ab", rig.contender.controllers[1:], strict=True):
         finished = {line["name"] for line in controller.logs() if line["msg"].startswith("Reconciliation finished")}
-        reading.notes[f"reconciled by shard {shard}"] = len(finished)
-    yield "two shards (CPU and memory of the first)", reading
+        costs = f"{cpu_seconds(controller.pid):.1f} s of CPU, {resident_mib(controller.pid):.0f} MiB"
+        reading.notes[f"shard {shard}"] = f"{len(finished)} reconciled, {costs}"
+    cpu, memory = cpu_seconds(onlooker) - cpu_before, resident_mib(onlooker) - memory_before
+    reading.notes["the onlooker, for each"] = f"{cpu * 1000 / size:.2f} ms of CPU, {memory * 1024 / size:.1f} KiB"
+    yield "two shards", reading
 
 
 async def soak(rig, minutes):
@@ -200,8 +211,13 @@ async def soak(rig, minutes):
             await asyncio.gather(rig.converge(dict.fromkeys(objects, revision)), asyncio.sleep(5))
         pid, scratch = rig.contender.pid, rig.contender.scratch
         disk = sum(each.stat().st_size for each in scratch.rglob("*") if each.is_file())
-        notes = {"commits": commit, "open files": open_files(pid), "disk, KiB": disk // 1024}
-        yield f"soak, minute {minutes * stretch / 6:g}", Reading(peak_mib=resident_mib(pid), notes=notes)
+        notes = {
+            "commits": commit,
+            "MiB": round(resident_mib(pid), 1),
+            "open files": open_files(pid),
+            "disk, KiB": disk // 1024,
+        }
+        yield f"soak, minute {minutes * stretch / 6:g}", Reading(notes=notes)
 
 
 class Workload(NamedTuple):
@@ -219,6 +235,6 @@ WORKLOADS = {
     "large": Workload(large, 4000),
     # Upstream unpacks the whole artifact for every run, so its time grows with the square of this size.
     "fleet": Workload(fleet, 20_000, has_peer=False),
-    "shards": Workload(shards, 200, has_floor=False, has_peer=False),
+    "shards": Workload(shards, 2000, has_floor=False, has_peer=False),
     "soak": Workload(soak, 30, has_floor=False, has_peer=False),
 }
