@@ -25,10 +25,12 @@ class Hold(NamedTuple):
     reason: str
     # Whose next change may lift it.
     blocker: Key | None = None
-    # A handover is the normal course of a move; the other holds deserve a warning.
+    # A handover is the normal course of a move, and deserves no warning.
     is_handover: bool = False
     # No waiting lifts it.
     is_final: bool = False
+    # Our own work in progress lifts it, so it too is in the normal course of things.
+    is_passing: bool = False
 
 
 async def find_holds(run: Run, candidates: list[Candidate], wanted: Collection[ObjectRef]) -> dict[ObjectRef, Hold]:
@@ -102,7 +104,8 @@ def _doubt(run: Run, survey: Survey | None, ref: ObjectRef, leaving: Collection[
     if survey is None:
         return None
     if not survey.complete or survey.inconclusive:
-        return Hold("the other Kustomizations of its source are still being rendered, to see if one wants it")
+        reason = "the other Kustomizations of its source are still being rendered, to see if one wants it"
+        return Hold(reason, is_passing=not survey.inconclusive)
     for sibling, in_files in survey.failures():
         if sibling.key in leaving or sibling.spec.suspend or cluster_of(sibling) != cluster_of(run.ks):
             continue

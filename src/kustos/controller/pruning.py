@@ -104,7 +104,8 @@ def _defer(run: Run, holds: dict[ObjectRef, Hold]) -> None:
     lines = {ref: f"{ref} is not pruned yet: {hold.reason}" for ref, hold in holds.items()}
     if memo.deferrals == 1:
         _log.info(run.masker.mask("\n".join(lines.values())))
-    worrying = [lines[ref] for ref, hold in holds.items() if lasting or not (hold.is_handover or hold.blocker in busy)]
+    routine = {ref for ref, hold in holds.items() if hold.is_handover or hold.is_passing or hold.blocker in busy}
+    worrying = [lines[ref] for ref in holds if lasting or ref not in routine]
     if worrying or not holds:
         run.warn(Reason.PRUNE_DEFERRED, worrying)
 

@@ -1,12 +1,15 @@
 """An object that changes hands keeps its UID."""
 
 import contextlib
+import json
 
 import pytest
 
 from tests.cluster.guarantees.helpers import child, config_maps, owner, uid
+from tests.support.archives import write_files
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map
+from tests.support.remotes import http_server
 from tests.support.waiting import eventually
 
 STAYING = config_maps("a", folder="giver") | config_maps("b", folder="taker")
@@ -57,6 +60,19 @@ def test_a_move_under_an_unchanged_revision(flux, api, proxy):
         api.wait_gone("ConfigMap", "dropped")
     taker.reconcile()
     assert_handed_over(api, giver, taker, before)
+
+
+def test_a_slow_build_of_the_taker_defers_the_prune_with_no_alert(flux, api, alerts, tmp_path):
+    source, giver, taker = pair(flux)
+    before = uid(api, "moved")
+    with http_server(write_files(tmp_path / "served", {"slow/files/base.yaml": json.dumps(config_map("c"))})) as server:
+        resources = ["b.yaml", "moved.yaml", f"{server.url}/slow/files/base.yaml"]
+        source.commit(AFTER | {"taker/kustomization.yaml": {"resources": resources}})
+        giver.wait_ready()
+        assert giver.inventory_names == {"ConfigMap/a", "ConfigMap/moved", "ConfigMap/dropped"}
+        server.release.set()
+        assert_handed_over(api, giver, taker, before)
+    assert alerts() == []
 
 
 def test_a_move_to_a_kustomization_that_the_commit_breaks(flux, api):
