@@ -90,6 +90,8 @@ class Controller:
             handover=Handover(client, settings, catalog, memos, artifacts, renderer, credentials, self._spawn),
             guards=DriftGuards(settings, catalog, self._live, targets, recorder, self._spawn),
         )
+        if not everyone.namespace:
+            self._live.borrow(self.services.catalog_watcher)
         self._triggers = Triggers(self.services, LabelSelector(settings.watch_selector).matches)
         catalog.listeners += [self._triggers.kustomization_changed, wakeups.changed, self.services.handover.changed]
         self.services.sources.listeners.append(self._triggers.source_changed)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kustos.api.meta import Key
+from kustos.api.meta import Json, Key
 from kustos.api.names import OWNER_NAME
 from kustos.api.refs import ObjectRef
 from kustos.apply.fingerprint import fingerprint
@@ -32,9 +32,17 @@ class Seen(NamedTuple):
 
 @dataclass
 class _Kind:
-    watcher: Watcher = field(init=False)
-    task: asyncio.Task[None] = field(init=False)
+    watcher: Watcher
+    # None for a watch that is borrowed.
+    task: asyncio.Task[None] | None = None
     objects: dict[Key, Seen] = field(default_factory=dict)
+
+
+class _Head(msgspec.Struct, gc=False):
+    metadata: Json
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class LiveIndex:
@@ -51,18 +59,22 @@ class LiveIndex:
         kind = self._kinds.get((resource.group, resource.kind))
         if kind:
             failure = kind.watcher.failure
-            if not (isinstance(failure, ApiError) and failure.code == 404):
+            if not (kind.task and isinstance(failure, ApiError) and failure.code == 404):
                 return
             kind.task.cancel()  # Its version was no longer served, and `resource` has just been seen to work.
-        kind = self._kinds[resource.group, resource.kind] = _Kind()
         scope = Scope(resource, selector=OWNER_NAME, metadata_only=True)
-        listener = functools.partial(self._heard, resource, kind)
-        kind.watcher = Watcher(self._client, scope, listener, audit_interval=self._audit_interval)
+        kind = self._attach(Watcher(self._client, scope, audit_interval=self._audit_interval))
         kind.task = self._spawn(kind.watcher.run())
 
+    def borrow(self, watcher: Watcher) -> None:
+        """Listens in on a watch of a whole kind, which has not started yet, to save the server a second one."""
+        self._attach(watcher)
+
     def retain(self, needed: Callable[[tuple[str, str]], bool]) -> None:
-        for group_kind in [each for each in self._kinds if not needed(each)]:
-            self._kinds.pop(group_kind).task.cancel()
+        for group_kind, kind in list(self._kinds.items()):
+            if kind.task and not needed(group_kind):
+                kind.task.cancel()
+                del self._kinds[group_kind]
 
     def covers(self, ref: ObjectRef) -> bool:
         """Whether a change to an object with our labels should be heard."""
@@ -84,13 +96,21 @@ class LiveIndex:
             if not self._subscribers[ref]:
                 del self._subscribers[ref]
 
+    def _attach(self, watcher: Watcher) -> _Kind:
+        resource = watcher.scope.resource
+        kind = self._kinds[resource.group, resource.kind] = _Kind(watcher)
+        watcher.listeners.append(functools.partial(self._heard, resource, kind))
+        return kind
+
     def _heard(self, resource: Resource, kind: _Kind, key: Key, body: bytes | None) -> None:
-        ref, before, now = ObjectRef(*key, resource.group, resource.kind), kind.objects.get(key), None
-        if body is None:
-            del kind.objects[key]
-        else:
-            metadata = msgspec.json.decode(body)["metadata"]
+        before, now = kind.objects.get(key), None
+        metadata = _decode_head(body).metadata if body else {}
+        # A borrowed watch has no selector, and an object that loses the label must count as gone there too.
+        if OWNER_NAME in (metadata.get("labels") or ()):
             now = kind.objects[key] = Seen(metadata["resourceVersion"], fingerprint(metadata))
+        elif kind.objects.pop(key, None) is None:
+            return
+        ref = ObjectRef(*key, resource.group, resource.kind)
         for subscriber in self._subscribers.get(ref, ()):
             subscriber(ref, now.resource_version if now else "")
         if not (before and now and before.fingerprint == now.fingerprint):

@@ -68,16 +68,16 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 class Watcher:
     def __init__(
-        self, client: BaseClient, scope: Scope, listener: Listener, *, audit_interval: float, stretch: bool = True
+        self, client: BaseClient, scope: Scope, *listeners: Listener, audit_interval: float, stretch: bool = True
     ) -> None:
         """With `stretch`, a large kind is audited less often, up to ten intervals apart."""
         self.scope = scope
+        self.listeners = list(listeners)
         self.synced = asyncio.Event()
         # Set once the first list has succeeded or failed.
         self.attempted = asyncio.Event()
         self.failure: KubeError | None = None
         self._client = client
-        self._listener = listener
         self._audit_interval = audit_interval
         self._stretch = stretch
         self._versions: dict[Key, str] = {}
@@ -205,10 +205,11 @@ class Watcher:
             self._tell(key, None)
 
     def _tell(self, key: Key, item: bytes | None) -> None:
-        try:
-            self._listener(key, item)
-        except Exception:  # One unreadable object must not stop the news of all the others.
-            _log.exception("failed to handle a watch event", kind=self.scope.resource.kind, object=str(key))
+        for listener in self.listeners:
+            try:
+                listener(key, item)
+            except Exception:  # One unreadable object must not stop the news of all the others.
+                _log.exception("failed to handle a watch event", kind=self.scope.resource.kind, object=str(key))
 
     async def _audit_until_wrong(self) -> None:
         while True:

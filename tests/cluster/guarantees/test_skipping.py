@@ -5,7 +5,8 @@ import time
 import pytest
 
 from kustos.sandbox.crds import schemaless_crd
-from tests.cluster.guarantees.helpers import OWNER, config_maps, custom, flags
+from tests.cluster.guarantees.helpers import OWNER, child, config_maps, custom, flags
+from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, manifest, secret, service, service_account
 from tests.support.waiting import eventually
 
@@ -64,6 +65,34 @@ def test_a_drift_or_deletion_of_any_object_is_undone_by_the_next_run(flux, api, 
     assert all(now != before for now, before in zip(state(), wanted, strict=True))
     next_run(proxy, app)
     assert state() == wanted
+
+
+def test_applied_kustomizations_are_skipped_and_corrected_with_no_second_watch(flux, api, proxy):
+    drifts = {
+        "edited": {"spec": {"interval": "7h"}},
+        "annotated": {"metadata": {"annotations": {"note": "drifted"}}},
+        "unlabelled": {"metadata": {"labels": {OWNER: None}}},
+        "deleted": None,
+    }
+    empty = flux.source({"kustomization.yaml": {"resources": []}}, name="empty")
+    children = [flux.manifest(empty, name=name) for name in (*drifts, "untouched")]
+    parent = flux.deploy({"all.yaml": children}, commonMetadata={"annotations": {"note": "one"}})
+
+    def state():
+        objects = [child(api, name, empty).wait_ready() and api.get(KIND, name) for name in drifts]
+        return [(each["spec"], each["metadata"]["labels"], each["metadata"]["annotations"]) for each in objects]
+
+    wanted = state()
+    if not flux.is_upstream:
+        until_skipping(proxy, parent)
+    for name, patch in drifts.items():
+        api.patch(KIND, name, patch) if patch else api.delete(KIND, name)
+    api.wait_gone(KIND, "deleted")
+    checked = {each.name for each in next_run(proxy, parent)}
+    assert state() == wanted
+    if not flux.is_upstream:
+        assert checked == drifts.keys()
+        assert len(proxy.open_watches(plural="kustomizations")) == 1
 
 
 def test_an_untouched_kustomization_costs_at_most_three_requests(flux, api, proxy):
