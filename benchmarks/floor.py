@@ -7,13 +7,11 @@ import msgspec
 from benchmarks.contenders import CONCURRENT
 from benchmarks.manifests import NAMESPACE
 from kustos.api.meta import Key, timestamp
-from kustos.api.names import FIELD_MANAGER, FINALIZER, KIND, OWNER_NAME, OWNER_NAMESPACE
+from kustos.api.names import FIELD_MANAGER, FINALIZER, KIND, OWNER_NAME, OWNER_NAMESPACE, READY, RECONCILING, Reason
 from kustos.api.refs import ObjectRef
 from kustos.apply.batch import for_each
 from kustos.kube.client import JSON_PATCH
 from kustos.kube.resource import EVENTS, KUSTOMIZATIONS
-
-SUCCEEDED, PROGRESSING = "ReconciliationSucceeded", "Progressing"
 
 
 class Floor:
@@ -65,15 +63,15 @@ class Floor:
             **dict.fromkeys(("firstReconciled", "lastReconciled"), timestamp()),
             "digest": "sha256:" + "0" * 64,
             "lastReconciledDuration": "1ms",
-            "lastReconciledStatus": SUCCEEDED,
+            "lastReconciledStatus": Reason.RECONCILIATION_SUCCEEDED,
             "totalReconciliations": 1,
             "metadata": {"revision": revision},
         }
-        ready = _condition("Ready", "True", SUCCEEDED, message)
+        ready = _condition(READY, "True", Reason.RECONCILIATION_SUCCEEDED, message)
         await self._status(
             name, revision, [ready], lastAppliedRevision=revision, observedGeneration=1, history=[snapshot]
         )
-        await self._event(name, SUCCEEDED, message)
+        await self._event(name, Reason.RECONCILIATION_SUCCEEDED, message)
 
     async def _change(self, name, revision, changed, removed):
         await for_each(list(changed), lambda ref: self._apply(ref, changed[ref]), 4)
@@ -117,12 +115,12 @@ class CarefulFloor(Floor):
     async def _change(self, name, revision, changed, removed):
         await for_each(list(changed), lambda ref: self._apply(ref, changed[ref], dry_run=True), 4)
         conditions = [
-            _condition("Reconciling", "True", PROGRESSING, f"Applying changes for revision {revision}"),
-            _condition("Ready", "Unknown", PROGRESSING, "Reconciliation in progress"),
+            _condition(RECONCILING, "True", Reason.PROGRESSING, f"Applying changes for revision {revision}"),
+            _condition(READY, "Unknown", Reason.PROGRESSING, "Reconciliation in progress"),
         ]
         await self._status(name, revision, conditions)
         await super()._change(name, revision, changed, removed)
-        await self._event(name, PROGRESSING, "\n".join(map(str, (*changed, *removed))))
+        await self._event(name, Reason.PROGRESSING, "\n".join(map(str, (*changed, *removed))))
 
 
 def _condition(name, status, reason, message):

@@ -91,7 +91,7 @@ class Controller:
             guards=DriftGuards(settings, catalog, self._live, targets, recorder, self._spawn),
         )
         if not everyone.namespace:
-            self._live.borrow(self.services.catalog_watcher)
+            self._live.listen_to(self.services.catalog_watcher)
         self._triggers = Triggers(self.services, LabelSelector(settings.watch_selector).matches)
         catalog.listeners += [self._triggers.kustomization_changed, wakeups.changed, self.services.handover.changed]
         self.services.sources.listeners.append(self._triggers.source_changed)

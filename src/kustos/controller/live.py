@@ -34,7 +34,7 @@ class Seen(NamedTuple):
 class _Kind:
     watcher: Watcher
     # None for a watch that is borrowed.
-    task: asyncio.Task[None] | None = None
+    task: asyncio.Task[None] | None
     objects: dict[Key, Seen] = field(default_factory=dict)
 
 
@@ -63,12 +63,14 @@ class LiveIndex:
                 return
             kind.task.cancel()  # Its version was no longer served, and `resource` has just been seen to work.
         scope = Scope(resource, selector=OWNER_NAME, metadata_only=True)
-        kind = self._attach(Watcher(self._client, scope, audit_interval=self._audit_interval))
-        kind.task = self._spawn(kind.watcher.run())
+        watcher = Watcher(self._client, scope, audit_interval=self._audit_interval)
+        self.listen_to(watcher, self._spawn(watcher.run()))
 
-    def borrow(self, watcher: Watcher) -> None:
-        """Listens in on a watch of a whole kind, which has not started yet, to save the server a second one."""
-        self._attach(watcher)
+    def listen_to(self, watcher: Watcher, task: asyncio.Task[None] | None = None) -> None:
+        """The watch must not have started yet. With no task it is borrowed, which saves the server a second one."""
+        resource = watcher.scope.resource
+        kind = self._kinds[resource.group, resource.kind] = _Kind(watcher, task)
+        watcher.listeners.append(functools.partial(self._heard, resource, kind))
 
     def retain(self, needed: Callable[[tuple[str, str]], bool]) -> None:
         for group_kind, kind in list(self._kinds.items()):
@@ -95,12 +97,6 @@ class LiveIndex:
             self._subscribers[ref].remove(subscriber)
             if not self._subscribers[ref]:
                 del self._subscribers[ref]
-
-    def _attach(self, watcher: Watcher) -> _Kind:
-        resource = watcher.scope.resource
-        kind = self._kinds[resource.group, resource.kind] = _Kind(watcher)
-        watcher.listeners.append(functools.partial(self._heard, resource, kind))
-        return kind
 
     def _heard(self, resource: Resource, kind: _Kind, key: Key, body: bytes | None) -> None:
         before, now = kind.objects.get(key), None
