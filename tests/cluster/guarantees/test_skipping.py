@@ -93,6 +93,9 @@ def test_applied_kustomizations_are_skipped_and_corrected_with_no_second_watch(f
     if not flux.is_upstream:
         assert checked == drifts.keys()
         assert len(proxy.open_watches(plural="kustomizations")) == 1
+        metrics = flux.controller.metrics()
+        for series in ('kustos_dry_runs_total{result="skipped"}', 'kustos_render_cache_total{result="hit"}'):
+            assert float(metrics.partition(f"{series} ")[2].split()[0]) > 0
 
 
 def test_an_untouched_kustomization_costs_at_most_three_requests(flux, api, proxy):
