@@ -6,7 +6,13 @@ from kustos.api.names import Reason
 
 
 class ReconcileError(Exception):
+    """Ends a reconciliation. A `transient` one is likely to pass by itself, and is retried early."""
+
     reason: ClassVar[Reason] = Reason.RECONCILIATION_FAILED
+
+    def __init__(self, message: str = "", *, transient: bool = False) -> None:
+        super().__init__(message)
+        self.transient = transient
 
 
 class ArtifactError(ReconcileError):
