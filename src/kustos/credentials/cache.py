@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
+
+from cachetools import TLRUCache
 
 T = TypeVar("T")
 
@@ -21,23 +22,24 @@ class Expiring(Generic[T]):
 
 
 class ExpiringCache:
+    """Keeps each value until it is time to renew it. A `max_size` of zero keeps nothing."""
+
     def __init__(self, max_size: int, max_duration: float, clock: Callable[[], float] = time.time) -> None:
-        self._max_size = max_size
         self._max_duration = max_duration
         self._clock = clock
-        self._entries: OrderedDict[Hashable, tuple[Expiring[Any], float]] = OrderedDict()
+        self._entries: TLRUCache[Hashable, Expiring[Any]] = TLRUCache(
+            max(max_size, 0), ttu=lambda _key, item, _now: self.renewal_time(item), timer=clock
+        )
         self._fetching: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def get(self, key: Hashable, fetch: Callable[[], Awaitable[Expiring[T]]]) -> Expiring[T]:
-        """Callers of one key take turns, so one fetch serves them all. A failure is not kept."""
+        """Returns the value, fetching it if needed. One fetch serves all callers of a key. A failure is not kept."""
         async with self._fetching.setdefault(key, asyncio.Lock()):
-            if (entry := self._entries.get(key)) and self._clock() < entry[1]:
-                self._entries.move_to_end(key)
-                return entry[0]
-            self.forget(key)
+            if kept := self._entries.get(key):
+                return kept
             fresh = await fetch()
-            self._entries[key] = fresh, self.renewal_time(fresh)
-            self._evict()
+            if self._entries.maxsize:
+                self._entries[key] = fresh
             return fresh
 
     def renewal_time(self, item: Expiring[Any]) -> float:
@@ -46,8 +48,3 @@ class ExpiringCache:
 
     def forget(self, key: Hashable) -> None:
         self._entries.pop(key, None)
-
-    def _evict(self) -> None:
-        now = self._clock()
-        while self._entries and (len(self._entries) > self._max_size or next(iter(self._entries.values()))[1] <= now):
-            self._entries.popitem(last=False)

@@ -1,11 +1,11 @@
 """What the reconciler asks for: a Kustomization's keys, and the way to its remote cluster."""
 
 import hashlib
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import msgspec
+from cachetools import LRUCache
 
 from kustos.api.errors import FeatureGateDisabled, ReconcileError
 from kustos.api.kustomization import Kustomization
@@ -47,7 +47,7 @@ class Credentials:
         self._settings = settings
         self._tokens = ExpiringCache(settings.token_cache_max_size, settings.token_cache_max_duration)
         self._answers = ExpiringCache(_MAX_ANSWERS, ANSWERS_LAST)
-        self._remote_clusters: OrderedDict[tuple[str, Target], RemoteCluster] = OrderedDict()
+        self._remote_clusters: LRUCache[tuple[str, Target], RemoteCluster] = LRUCache(_MAX_REMOTE_CLUSTERS)
 
     def check(self, ks: Kustomization) -> None:
         spec = ks.spec.decryption
@@ -102,9 +102,7 @@ class Credentials:
         def new_identity() -> Identity:
             return Identity(self._client, self._tokens, namespace, target.account_name)
 
-        clusters, key = self._remote_clusters, (namespace, target)
-        clusters[key] = clusters.get(key) or RemoteCluster(target, new_identity, self._tokens)
-        clusters.move_to_end(key)
-        if len(clusters) > _MAX_REMOTE_CLUSTERS:
-            clusters.popitem(last=False)
-        return clusters[key]
+        key = (namespace, target)
+        if key not in self._remote_clusters:
+            self._remote_clusters[key] = RemoteCluster(target, new_identity, self._tokens)
+        return self._remote_clusters[key]

@@ -1,9 +1,9 @@
 """The last render of each Kustomization, good for as long as everything that it read is unchanged."""
 
 import time
-from collections import OrderedDict
 from typing import NamedTuple
 
+from cachetools import LRUCache
 from prometheus_client import Gauge
 
 from kustos.render.model import Rendered
@@ -23,44 +23,36 @@ class _Entry(NamedTuple):
 
 
 class RenderCache:
-    """Over its budget, the longest unused go first."""
+    """Holds renders up to a budget in bytes, and drops the least recently used ones beyond it."""
 
     def __init__(self, budget: int) -> None:
-        self._budget = budget
-        self._entries: OrderedDict[str, _Entry] = OrderedDict()
-        self.size = 0
+        # An expired entry stays, since `last` still has a use for it.
+        self._entries: LRUCache[str, _Entry] = LRUCache(budget, getsizeof=lambda entry: entry.size)
 
     def get(self, uid: str, fingerprint: bytes, index: Index) -> Rendered | None:
+        """Returns the render if it has not expired, and its inputs and the files that it read are the same."""
         entry = self._entries.get(uid)
         if entry is None or entry.fingerprint != fingerprint or time.monotonic() >= entry.expires:
             return None
-        if not index.confirms(entry.seen):
-            return None
-        self._entries.move_to_end(uid)
-        return entry.rendered
+        return entry.rendered if index.confirms(entry.seen) else None
 
     def last(self, uid: str, index: Index) -> Rendered | None:
+        """Returns the render if the files that it read are the same, whatever its age and its other inputs."""
         entry = self._entries.get(uid)
         return entry.rendered if entry and index.confirms(entry.seen) else None
 
     def put(self, uid: str, fingerprint: bytes, seen: Observations, rendered: Rendered, lifetime: float) -> None:
-        self.drop(uid)
         paths = sum(len(path) + _PATH_OVERHEAD for path in (*seen.hashed, *seen.probed))
         size = rendered.size + paths + _ENTRY_OVERHEAD
-        if size <= self._budget:
+        self._entries.pop(uid, None)
+        if size <= self._entries.maxsize:
             self._entries[uid] = _Entry(fingerprint, seen, rendered, time.monotonic() + lifetime, size)
-            self._resize(size)
-        while self.size > self._budget:
-            self.drop(next(iter(self._entries)))
+        _BYTES.set(self._entries.currsize)
 
     def drop(self, uid: str) -> None:
-        if entry := self._entries.pop(uid, None):
-            self._resize(-entry.size)
+        self._entries.pop(uid, None)
+        _BYTES.set(self._entries.currsize)
 
     def clear(self) -> None:
         self._entries.clear()
-        self._resize(-self.size)
-
-    def _resize(self, change: int) -> None:
-        self.size += change
-        _BYTES.inc(change)
+        _BYTES.set(0)
