@@ -2,6 +2,8 @@
 
 from kustos.health.expression import EvaluationError, Expression
 from kustos.health.rules import HealthRules
-from kustos.health.verdict import State, Verdict
+from kustos.health.status import HealthStatus, State
 
-__all__ = ["EvaluationError", "Expression", "HealthRules", "State", "Verdict"]
+Verdict = HealthStatus
+
+__all__ = ["EvaluationError", "Expression", "HealthRules", "HealthStatus", "State", "Verdict"]

@@ -1,15 +1,19 @@
 """Asks the CEL worker, which is started on first use and again after an expression has exhausted it."""
 
+import asyncio
 import atexit
 import contextlib
 import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
 
 # For one compilation or evaluation. Processor time, so that a busy machine fails no expression.
 CPU_SECONDS = 0.5
@@ -71,3 +75,11 @@ class _Worker:
 
 
 ask = _Worker().ask
+
+# The worker answers one question at a time. Waiting for it in asyncio's own pool would hold up name look-ups too.
+_waiter = ThreadPoolExecutor(max_workers=1, thread_name_prefix="cel")
+
+
+async def in_turn(work: Callable[[], T]) -> T:
+    """Runs work that asks the worker, off the event loop and in order of arrival. Cancelling gives up the turn."""
+    return await asyncio.get_running_loop().run_in_executor(_waiter, work)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 from kustos.api.errors import InvalidExpression
-from kustos.health.cel_process import Exhausted, ask
+from kustos.health.cel_process import Exhausted, ask, in_turn
 
 
 class EvaluationError(Exception):
@@ -17,6 +17,8 @@ class Expression:
 
     Given `variables`, the names of the objects it may use, it is type-checked and must be a boolean.
     Without, it is only parsed, and its variables are whatever `evaluate` is handed.
+
+    The constructor and `evaluate` wait for another process. In an event loop, use `compile` and `evaluate_async`.
     """
 
     def __init__(self, source: str, variables: Sequence[str] | None = None) -> None:
@@ -30,7 +32,17 @@ class Expression:
         if problem:
             raise InvalidExpression(problem)
 
+    @classmethod
+    async def compile(cls, text: str, variables: Sequence[str] | None = None) -> Self:
+        """Builds an expression without blocking the event loop. Raises InvalidExpression."""
+        return await in_turn(lambda: cls(text, variables))
+
+    async def evaluate_async(self, values: Mapping[str, Any]) -> bool:
+        """Evaluates without blocking the event loop. The values must not change meanwhile."""
+        return await in_turn(lambda: self.evaluate(values))
+
     def evaluate(self, values: Mapping[str, Any]) -> bool:
+        """Answers for these values of the variables. Raises EvaluationError."""
         try:
             # One that was too costly is not tried again, or it would cost as much for each further object.
             answer = self._exhausted or ask(self.source, self._variables, dict(values))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kustos.health import workloads
-from kustos.health.verdict import State, Verdict, current, failed, in_progress
+from kustos.health.status import HealthStatus, State, current, failed, in_progress
 from kustos.health.view import UnreadableStatus, View
 
 # Kinds with no status at all, or one that is never read: they are Current unless they are being deleted.
@@ -30,19 +30,19 @@ def metadata_decides(group: str, kind: str) -> bool:
     return kind in _STATUSLESS.get(group, ())
 
 
-def assess(view: View) -> Verdict:
+def assess(view: View) -> HealthStatus:
     key = (view.group, view.kind)
     try:
         if key == ("batch", "Job"):  # Flux skips the shared rules here: a finished Job counts even while deleted.
             return workloads.job(view)
         return _shared_rules(view) or _BY_KIND.get(key, _ready_condition)(view)
     except UnreadableStatus as error:
-        return Verdict(State.UNKNOWN, str(error))
+        return HealthStatus(State.UNKNOWN, str(error))
 
 
-def _shared_rules(view: View) -> Verdict | None:
+def _shared_rules(view: View) -> HealthStatus | None:
     if view.text("metadata.deletionTimestamp"):
-        return Verdict(State.TERMINATING, "being deleted")
+        return HealthStatus(State.TERMINATING, "being deleted")
     status = view.get("status")
     has_generation = view.get("metadata.generation") is not None
     if has_generation and isinstance(status, dict) and type(status.get("observedGeneration", 0)) is not int:
@@ -51,33 +51,33 @@ def _shared_rules(view: View) -> Verdict | None:
         return in_progress(lag)
     for condition in view.conditions():
         if condition.status == "True" and condition.type in ("Reconciling", "Stalled"):
-            return Verdict(State.FAILED if condition.type == "Stalled" else State.IN_PROGRESS, str(condition))
+            return HealthStatus(State.FAILED if condition.type == "Stalled" else State.IN_PROGRESS, str(condition))
     return None
 
 
-def _ready_condition(view: View) -> Verdict:
+def _ready_condition(view: View) -> HealthStatus:
     for condition in view.conditions():
         if condition.type == "Ready" and condition.status in ("True", "False", "Unknown"):
-            return Verdict(State.CURRENT if condition.status == "True" else State.IN_PROGRESS, str(condition))
+            return HealthStatus(State.CURRENT if condition.status == "True" else State.IN_PROGRESS, str(condition))
     return _exists(view)
 
 
-def _exists(_: View) -> Verdict:
+def _exists(_: View) -> HealthStatus:
     return current("exists")
 
 
-def _service(view: View) -> Verdict:
+def _service(view: View) -> HealthStatus:
     if view.text("spec.type") == "LoadBalancer" and not view.text("spec.clusterIP"):
         return in_progress("spec.clusterIP is not set yet")
     return _exists(view)
 
 
-def _claim(view: View) -> Verdict:
+def _claim(view: View) -> HealthStatus:
     phase = view.text("status.phase")
     return current("bound") if phase == "Bound" else in_progress(f"not bound (phase {phase or 'unset'})")
 
 
-def _definition(view: View) -> Verdict:
+def _definition(view: View) -> HealthStatus:
     for condition in view.conditions():
         match condition.type, condition.status:
             case "Established", "True":
@@ -89,7 +89,7 @@ def _definition(view: View) -> Verdict:
     return in_progress("not established yet")
 
 
-_BY_KIND: dict[tuple[str, str], Callable[[View], Verdict]] = {
+_BY_KIND: dict[tuple[str, str], Callable[[View], HealthStatus]] = {
     ("", "ConfigMap"): _exists,
     ("", "PersistentVolumeClaim"): _claim,
     ("", "Pod"): workloads.pod,

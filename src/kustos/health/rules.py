@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from kustos.api.errors import InvalidExpression
 from kustos.api.kustomization import CustomHealthCheck
 from kustos.health import kstatus, workloads
+from kustos.health.cel_process import in_turn
 from kustos.health.expression import EvaluationError, Expression
-from kustos.health.verdict import State, Verdict, failed, in_progress
+from kustos.health.status import HealthStatus, State, failed, in_progress
 from kustos.health.view import View
 
 # A Deployment is absent on purpose: only its own progress deadline fails it.
@@ -17,7 +18,11 @@ _MAX_PODS_NAMED = 3
 
 
 class HealthRules:
-    """The health rules of one Kustomization. Raises InvalidExpression for a bad `healthCheckExprs`."""
+    """The health rules of one Kustomization. Raises InvalidExpression for a bad `healthCheckExprs`.
+
+    With expressions, the constructor and `assess` wait for another process. In an event loop, use `compile` and
+    `assess_async`.
+    """
 
     def __init__(self, exprs: Sequence[CustomHealthCheck] = ()) -> None:
         self._custom: dict[tuple[str, str], _CustomRule] = {}
@@ -28,11 +33,24 @@ class HealthRules:
                 raise InvalidExpression(f"{where}: duplicate custom health check for {kind or '*'}.{group or 'core'}")
             self._custom[group, kind] = _CustomRule(check, where)
 
+    @classmethod
+    async def compile(cls, exprs: Sequence[CustomHealthCheck] = ()) -> Self:
+        """Builds the rules without blocking the event loop."""
+        return await in_turn(lambda: cls(exprs)) if exprs else cls()
+
     def needs_body(self, group: str, kind: str) -> bool:
         """False where `assess` reads nothing but the object's metadata."""
         return self._rule(group, kind) is not None or not kstatus.metadata_decides(group, kind)
 
-    def assess(self, obj: dict[str, Any]) -> Verdict:
+    async def assess_async(self, obj: dict[str, Any]) -> HealthStatus:
+        """Assesses without blocking the event loop. It suspends only for an object that has a CEL rule."""
+        view = View(obj)
+        if self._rule(view.group, view.kind):
+            return await in_turn(lambda: self.assess(obj))
+        return self.assess(obj)
+
+    def assess(self, obj: dict[str, Any]) -> HealthStatus:
+        """Gives the object's health, by the CEL rule for its kind or else by kstatus."""
         view = View(obj)
         if rule := self._rule(view.group, view.kind):
             return rule.assess(view)
@@ -42,7 +60,7 @@ class HealthRules:
         return verdict
 
     @staticmethod
-    def with_pods(verdict: Verdict, pods: Iterable[dict[str, Any]]) -> Verdict:
+    def with_pods(verdict: HealthStatus, pods: Iterable[dict[str, Any]]) -> HealthStatus:
         """Fails a verdict that has a `pod_selector` if one of the selected Pods is crash-looping."""
         failures = []
         for pod in pods:
@@ -78,15 +96,15 @@ class _CustomRule:
             except InvalidExpression as error:
                 raise InvalidExpression(f"{where}.{name}: {error}") from None
 
-    def assess(self, view: View) -> Verdict:
+    def assess(self, view: View) -> HealthStatus:
         if lag := view.generation_lag():
             return in_progress(lag)
         for name, state, expression in self._steps:
             try:
                 if expression.evaluate(view.obj):
-                    return Verdict(state, f"the '{name}' expression is true")
+                    return HealthStatus(state, f"the '{name}' expression is true")
             except EvaluationError as error:
                 if (view.group, view.kind) == ("", "Secret"):  # The cause can quote a value.
-                    return Verdict(State.UNKNOWN, f"failed to evaluate the CEL expression '{expression.source}'")
-                return Verdict(State.UNKNOWN, str(error))
+                    return HealthStatus(State.UNKNOWN, f"failed to evaluate the CEL expression '{expression.source}'")
+                return HealthStatus(State.UNKNOWN, str(error))
         return in_progress("the 'current' expression is false")

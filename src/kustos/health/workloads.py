@@ -3,14 +3,14 @@
 import time
 from datetime import datetime
 
-from kustos.health.verdict import State, Verdict, current, failed, in_progress
+from kustos.health.status import HealthStatus, State, current, failed, in_progress
 from kustos.health.view import UnreadableStatus, View
 
 _NO_PROGRESS_DEADLINE = 2**31 - 1
 _SCHEDULING_GRACE = 15.0
 
 
-def deployment(view: View) -> Verdict:
+def deployment(view: View) -> HealthStatus:
     for condition in view.conditions():
         if (condition.type, condition.reason) == ("Progressing", "ProgressDeadlineExceeded"):
             return failed(str(condition))
@@ -31,7 +31,7 @@ def deployment(view: View) -> Verdict:
     return current(f"{wanted} replicas available")
 
 
-def stateful_set(view: View) -> Verdict:
+def stateful_set(view: View) -> HealthStatus:
     if view.text("spec.updateStrategy.type") == "OnDelete":
         return current("the OnDelete strategy has no rollout to wait for")
     wanted = view.count("spec.replicas", 1)
@@ -47,7 +47,7 @@ def stateful_set(view: View) -> Verdict:
     return current(f"{wanted} replicas ready")
 
 
-def replica_set(view: View) -> Verdict:
+def replica_set(view: View) -> HealthStatus:
     if failure := view.condition("ReplicaFailure", "True"):
         return in_progress(str(failure))
     wanted = view.count("spec.replicas", 1)
@@ -58,7 +58,7 @@ def replica_set(view: View) -> Verdict:
     )
 
 
-def daemon_set(view: View) -> Verdict:
+def daemon_set(view: View) -> HealthStatus:
     # All its counts are zero until the controller has seen it, which would pass for a finished rollout.
     for path in ("metadata.generation", "status.observedGeneration", "status.desiredNumberScheduled"):
         if view.count(path, -1) == -1:
@@ -68,13 +68,13 @@ def daemon_set(view: View) -> Verdict:
     return _shortfall(view, wanted, *counts) or current(f"{wanted} Pods ready")
 
 
-def job(view: View) -> Verdict:
+def job(view: View) -> HealthStatus:
     """Flux waits for a Job to end, where plain kstatus is content once it has started."""
     if view.get("spec.suspend") is True:
         return current("suspended")
     for condition in view.conditions():
         if condition.status == "True" and condition.type in ("Complete", "Failed"):
-            return Verdict(State.CURRENT if condition.type == "Complete" else State.FAILED, str(condition))
+            return HealthStatus(State.CURRENT if condition.type == "Complete" else State.FAILED, str(condition))
     if not view.text("status.startTime"):
         return in_progress("not started")
     return in_progress(
@@ -82,7 +82,7 @@ def job(view: View) -> Verdict:
     )
 
 
-def pod(view: View) -> Verdict:
+def pod(view: View) -> HealthStatus:
     match phase := view.text("status.phase"):
         case "Succeeded" | "Failed":
             return current(f"ended in phase {phase}")
@@ -95,7 +95,7 @@ def pod(view: View) -> Verdict:
     raise UnreadableStatus(f"the Pod's phase is {phase}")
 
 
-def _running_pod(view: View) -> Verdict:
+def _running_pod(view: View) -> HealthStatus:
     if view.condition("Ready", "True"):
         return current("ready")
     containers = map(View, view.get("status.containerStatuses") or ())
@@ -104,14 +104,14 @@ def _running_pod(view: View) -> Verdict:
     return in_progress("running, but not ready")
 
 
-def _pending_pod(view: View) -> Verdict:
+def _pending_pod(view: View) -> HealthStatus:
     unscheduled = view.condition("PodScheduled", "False")
     if unscheduled is None or unscheduled.reason != "Unschedulable":
         return in_progress("pending")
     created = view.text("metadata.creationTimestamp")
     grace_left = datetime.fromisoformat(created).timestamp() + _SCHEDULING_GRACE - time.time() if created else 0
     if grace_left > 0:
-        return Verdict(State.IN_PROGRESS, str(unscheduled), recheck_after=grace_left)
+        return HealthStatus(State.IN_PROGRESS, str(unscheduled), recheck_after=grace_left)
     return failed(str(unscheduled))
 
 
@@ -124,13 +124,13 @@ def pod_selector(view: View) -> str:
     return ",".join(terms)
 
 
-def _shortfall(view: View, wanted: int, *counts: str) -> Verdict | None:
+def _shortfall(view: View, wanted: int, *counts: str) -> HealthStatus | None:
     for name in counts:
         if (actual := view.count(f"status.{name}")) < wanted:
             return in_progress(f"{name}: {actual}/{wanted}")
     return None
 
 
-def _surplus(view: View, wanted: int) -> Verdict | None:
+def _surplus(view: View, wanted: int) -> HealthStatus | None:
     extra = view.count("status.replicas") - wanted
     return in_progress(f"{extra} old replicas still to terminate") if extra > 0 else None

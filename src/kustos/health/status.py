@@ -16,7 +16,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class HealthStatus:
     """An object's state and why. It stands while the object does, unless one of the last two fields is set."""
 
     state: State
@@ -27,13 +27,13 @@ class Verdict:
     """A label selector: Pods in the object's namespace that can fail it. See `HealthRules.with_pods`."""
 
 
-def current(message: str) -> Verdict:
-    return Verdict(State.CURRENT, message)
+def current(message: str) -> HealthStatus:
+    return HealthStatus(State.CURRENT, message)
 
 
-def in_progress(message: str) -> Verdict:
-    return Verdict(State.IN_PROGRESS, message)
+def in_progress(message: str) -> HealthStatus:
+    return HealthStatus(State.IN_PROGRESS, message)
 
 
-def failed(message: str) -> Verdict:
-    return Verdict(State.FAILED, message)
+def failed(message: str) -> HealthStatus:
+    return HealthStatus(State.FAILED, message)
