@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from kustos.api.pointer import parts_of, pointer
 from kustos.kustomize.context import Context
 from kustos.kustomize.errors import BuildError
 from kustos.yamlio.nodes import copy
@@ -67,13 +68,13 @@ def _apply(document: Any, operation: dict[str, Any], context: Context) -> Any:
     return document
 
 
-def _find(document: Any, pointer: Any, field: str) -> tuple[Any, str]:
-    if type(pointer) is not str or "/" not in pointer:
+def _find(document: Any, path: Any, field: str) -> tuple[Any, str]:
+    if type(path) is not str or "/" not in path:
         raise BuildError(f"{field} must be a JSON pointer, such as /spec/replicas")
-    *parents, key = (part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])
+    *parents, key = parts_of(path)
     for depth in range(len(parents) + 1):
         if type(document) not in (dict, list):
-            raise BuildError(f"the object has no mapping or list at /{'/'.join(parents[:depth])}")
+            raise BuildError(f"the object has no mapping or list at {pointer(*parents[:depth]) or '/'}")
         if depth < len(parents):
             document = _get(document, parents[depth])
     return document, key

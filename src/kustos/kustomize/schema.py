@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from kustos.api.pointer import parts_of
 from kustos.kustomize.errors import BuildError
 from kustos.yamlio.reader import load_first_yaml11, load_json
 
@@ -94,10 +95,9 @@ class Schema:
                 return None
             if not definition.get("$ref"):
                 return definition
-            steps = str(definition["$ref"]).partition("#/definitions/")[2].split("/")
+            steps = parts_of("/" + str(definition["$ref"]).partition("#/definitions/")[2])
             definition = self._definitions
             for step in steps:
-                step = step.replace("~1", "/").replace("~0", "~")
                 definition = definition.get(step) if isinstance(definition, (dict, ChainMap)) else None
         raise BuildError("the openapi schema has a $ref that leads back to itself")
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from yaml import CollectionEndEvent, CollectionStartEvent, MappingStartEvent, SequenceStartEvent, YAMLError
-from yaml._yaml import CParser
+from yaml.cyaml import CBaseLoader
 
 from kustos.yamlio.reader import to_utf8
 
 
 def line_of(data: bytes, trail: Sequence[str | int]) -> int:
     """The line of the field at the end of the trail, or of the last step that exists. Names match in any case."""
-    next_event: Any = CParser(to_utf8(data, "")).get_event
+    next_event: Any = CBaseLoader(to_utf8(data, "")).get_event
     line = 0
 
     def skip(event: Any) -> None:

@@ -15,7 +15,7 @@ from yaml import (
     ScalarEvent,
     SequenceEndEvent,
 )
-from yaml._yaml import CParser
+from yaml.cyaml import CBaseLoader
 from yaml.reader import ReaderError
 
 from kustos.yamlio.errors import YamlError
@@ -133,7 +133,7 @@ class _Composer:
 
     def document(self, text: bytes) -> tuple[int, Node]:
         self.anchors = {}
-        self.next_event = CParser(text).get_event
+        self.next_event = CBaseLoader(text).get_event
         try:
             self.next_event()
             if type(self.next_event()) is not DocumentStartEvent:
