@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from kustos.kustomize.errors import BuildWarning
+
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 PLUGIN_SECONDS = 300
 
@@ -23,6 +25,10 @@ def _programs(context: click.Context, option: click.Parameter, pairs: tuple[str,
             raise click.BadParameter(f"{pair!r} is not of the form NAME=PATH")
         programs[name] = path
     return programs
+
+
+def _print_warning(warning: BuildWarning) -> None:
+    click.echo(f"warning: {warning.message}", err=True)
 
 
 @click.command()
@@ -56,7 +62,7 @@ def command(
         plugins = ExternalPlugins(allowed, enable_helm, PLUGIN_SECONDS)
     try:
         root = root or enclosing_work_tree(folder)
-        objects = build_folder(folder, root, remote_bases=not no_remote_bases, plugins=plugins)
+        objects = build_folder(folder, root, remote_bases=not no_remote_bases, plugins=plugins, warn=_print_warning)
     except BuildError as error:
         advice = f" ({root}); see --root" if error.problem.endswith("outside the root") else ""
         raise click.ClickException(f"{error}{advice}") from None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kustos.kustomize.errors import BuildError
+from kustos.kustomize.errors import BuildError, BuildWarning
 from kustos.kustomize.remote import RemoteLoader
 from kustos.kustomize.schema import Schema
 from kustos.yamlio.nodes import Node, measure
@@ -34,6 +34,8 @@ class BuildOptions:
     """Sort by kind where there are no `sortOptions`, as kustomize does. Flux keeps the order of the input."""
     keep_unquoted: bool = False
     """In the result, a string with a `${` that was written with no quotes is a `yamlio.nodes.Unquoted`."""
+    warn: Callable[[BuildWarning], None] | None = None
+    """Hears each warning once, however often its file is read."""
 
 
 class Context:
@@ -43,6 +45,12 @@ class Context:
         self._includes = 0
         self._objects = 0
         self._bytes = 0
+        self._warned: set[str] = set()
+
+    def warn(self, message: str, *, input_lost: bool = False) -> None:
+        if self.options.warn and message not in self._warned:
+            self._warned.add(message)
+            self.options.warn(BuildWarning(message, input_lost))
 
     def count_include(self, depth: int) -> None:
         self._includes += 1

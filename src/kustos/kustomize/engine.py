@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kustos.kustomize.context import BuildOptions, Context
-from kustos.kustomize.errors import BuildError
+from kustos.kustomize.errors import BuildError, BuildWarning
 from kustos.kustomize.folder import INPUT_ERRORS, Folder
 from kustos.kustomize.generators import add_hashes
 from kustos.kustomize.layer import Layer
@@ -31,11 +31,16 @@ KUSTOMIZE_VERSION = "v5.8.1"
 
 
 def build_folder(
-    path: Path, root: Path, *, remote_bases: bool = True, plugins: "ExternalPlugins | None" = None
+    path: Path,
+    root: Path,
+    *,
+    remote_bases: bool = True,
+    plugins: "ExternalPlugins | None" = None,
+    warn: Callable[[BuildWarning], None] | None = None,
 ) -> list[dict[str, Any]]:
     tree = FileTree(root)
     with NetworkLoader() as network:
-        options = BuildOptions(remote=network if remote_bases else None, plugins=plugins)
+        options = BuildOptions(remote=network if remote_bases else None, plugins=plugins, warn=warn)
         return build_tree(tree, os.path.realpath(path), options)
 
 

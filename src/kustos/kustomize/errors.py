@@ -1,3 +1,16 @@
+"""What a build reports beside its objects."""
+
+from typing import NamedTuple
+
+
+class BuildWarning(NamedTuple):
+    """Input that builds, but probably not as its author meant. The message quotes no value."""
+
+    message: str
+    input_lost: bool = False
+    """Part of the input is missing from the result."""
+
+
 class BuildError(Exception):
     """A kustomization cannot be built. `chain` holds the entries that led to the fault, outermost first."""
 

@@ -1,12 +1,12 @@
 """ConfigMap and Secret generators, how their results join a set, and the hash in their names."""
 
 import base64
-import codecs
 import hashlib
 import posixpath
 from collections.abc import Iterator
 
 from kustos.kustomize.edit import is_scalar, string, value_text
+from kustos.kustomize.env_file import read_env_file
 from kustos.kustomize.errors import BuildError
 from kustos.kustomize.folder import Folder
 from kustos.kustomize.go_json import go_json
@@ -15,11 +15,8 @@ from kustos.kustomize.provenance import ORIGIN
 from kustos.kustomize.resource import BEHAVIOR, BUILD_ANNOTATIONS, NEEDS_HASH, Resource
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.yamlio.nodes import Node, SingleQuoted, is_repeat, text_of
-from kustos.yamlio.reader import to_utf8
 
 _BASE64_LINE = 70
-_LONGEST_ENV_LINE = 65535
-_SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _NO_VOWELS = str.maketrans("013ae", "ghkmt")
 
 
@@ -63,7 +60,7 @@ def _pairs(args: ConfigMapGenerator, folder: Folder) -> Iterator[tuple[str, byte
     # Flux decrypts for Secrets alone, so that plaintext never lands in a ConfigMap.
     secret = isinstance(args, SecretGenerator)
     for path in [*args.envs, args.env] if args.env else args.envs:
-        yield from _env_pairs(folder.read(path, "env" if secret else ""), folder.name_of(path))
+        yield from read_env_file(folder.read(path, "env" if secret else ""), folder.name_of(path), folder.context)
     for number, literal in enumerate(args.literals, 1):
         key, equals, value = literal.partition("=")
         if not (key and equals):
@@ -77,21 +74,6 @@ def _pairs(args: ConfigMapGenerator, folder: Folder) -> Iterator[tuple[str, byte
             raise BuildError(f"the file {source!r} is not of the form path or key=path")
         role = f"file:{key}" if key else "file"
         yield key or posixpath.basename(path.rstrip("/")), folder.read(path, role if secret else "")
-
-
-def _env_pairs(data: bytes, name: str) -> Iterator[tuple[str, bytes]]:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = to_utf8(data, name)
-    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).split(b"\n"), 1):
-        if len(line) > _LONGEST_ENV_LINE:
-            raise BuildError(f"{name}:{number}: the line is over 64 KiB, where kustomize stops reading; use files")
-        try:
-            text = line.removesuffix(b"\r").decode().lstrip(_SPACES)
-        except UnicodeDecodeError:
-            raise BuildError(f"{name}:{number}: not valid UTF-8") from None
-        key, _, value = text.partition("=")
-        if key and not key.startswith("#"):
-            yield key, value.encode()
 
 
 def _base64(value: bytes) -> Node:

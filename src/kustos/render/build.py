@@ -7,7 +7,7 @@ from kustos.api.errors import BuildFailed
 from kustos.api.meta import Json
 from kustos.kustomize.context import BuildOptions, Context
 from kustos.kustomize.engine import build_root
-from kustos.kustomize.errors import BuildError
+from kustos.kustomize.errors import BuildError, BuildWarning
 from kustos.render.model import RenderInputs
 from kustos.render.root import RootFolder
 from kustos.tree import FileTree
@@ -21,6 +21,8 @@ class Built:
     objects: list[Json]
     warnings: list[str]
     ran_programs: bool
+    advice: list[str]
+    """Warnings about input of which nothing was lost. They are for an author, and would be noise as alerts."""
 
 
 def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: BuildOptions) -> Built:
@@ -29,7 +31,8 @@ def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: Build
         from kustos.kustomize.external import ExternalPlugins
 
         plugins = ExternalPlugins(inputs.plugins, inputs.helm, _PROGRAM_SECONDS)
-    options = replace(options, plugins=plugins, keep_builtin_schema=True, legacy_order=False)
+    heard: list[BuildWarning] = []
+    options = replace(options, plugins=plugins, keep_builtin_schema=True, legacy_order=False, warn=heard.append)
     open_root = functools.cache(lambda: RootFolder(Context(options), tree, path, inputs.spec))
     try:
         objects = build_root(open_root)
@@ -39,4 +42,7 @@ def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: Build
     if root.unknown_field and not objects:
         # Upstream would take a misspelt `resources` for an empty list, and prune everything.
         raise BuildFailed(f"kustomize build failed: {root.unknown_field}")
-    return Built(objects, [root.unknown_field] if root.unknown_field else [], plugins is not None and plugins.used)
+    warnings = [root.unknown_field] if root.unknown_field else []
+    warnings += [each.message for each in heard if each.input_lost]
+    advice = [each.message for each in heard if not each.input_lost]
+    return Built(objects, warnings, plugins is not None and plugins.used, advice)

@@ -86,7 +86,7 @@ class _Steps:
         _refuse_duplicates(documents)
         finisher = Finisher(self._inputs)
         objects = [self._finish(finisher, each) for each in documents]
-        self.warnings = built.warnings + finisher.warnings
+        self.warnings = built.warnings + (built.advice if self._offline else []) + finisher.warnings
         return objects
 
     def masker(self) -> Masker:

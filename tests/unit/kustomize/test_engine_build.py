@@ -61,7 +61,6 @@ def test_an_error_names_the_chain_the_file_and_the_line(run):
         ("secretGenerator: [{name: a, literals: [hunter2]}]", "literal 1 of the generator a is not of the form"),
         ("resources: [a.yaml]\npatches: [{patch: '{kind: ConfigMap, metadata: {name: c}}'}]", "check its apiVersion"),
         ("resources: [a.yaml]\npatches: [{target: {name: '('}, path: a.yaml}]", "not a valid regular expression"),
-        ("configMapGenerator: [{name: a, envs: [long.env]}]", "long.env:2: the line is over 64 KiB"),
         ('patches: [{target: {}, patch: "[\\n{},\\n]"}]', "inline patch:3: JSON is malformed: trailing comma"),
         (
             f"resources: [a.yaml]\npatches: [{{target: {{}}, patch: '{DEEP_PATCH}'}}]",
@@ -73,7 +72,7 @@ def test_an_error_names_the_chain_the_file_and_the_line(run):
 def test_refusals(run, tmp_path, kustomization, message):
     write_files(tmp_path, {"outside.yaml": MAP, "root": None})
     (tmp_path / "root/link.yaml").symlink_to("../outside.yaml")
-    files = {"a.yaml": MAP, "two/kustomization.yaml": "", "two/Kustomization": "", "long.env": "a=1\nb=" + "x" * 70_000}
+    files = {"a.yaml": MAP, "two/kustomization.yaml": "", "two/Kustomization": ""}
     with pytest.raises(BuildError) as caught:
         run(files | {"kustomization.yaml": kustomization})
     assert message in str(caught.value)
