@@ -71,7 +71,9 @@ async def unwrap(key: WrappedKey, identity: Identity, own_keys: AwsKeys | None) 
 
 async def cluster_access(target: Target, identity: Identity) -> Expiring[Access]:
     if not (match := _CLUSTER_ARN.fullmatch(target.cluster)):
-        raise CredentialError(f"invalid EKS cluster ARN: '{target.cluster}'")
+        raise CredentialError(
+            f"'cluster' must have the form arn:aws:eks:REGION:ACCOUNT:cluster/NAME, but is '{target.cluster}'"
+        )
     region, name = match.groups()
     keys = await _identity_keys(identity, region, target.audiences)
     signed = await identity.call_sdk("aws", "sign an EKS token", lambda: _eks_token(keys.value, region, name))

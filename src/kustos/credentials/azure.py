@@ -69,8 +69,8 @@ class AzurePrincipal:
         if client:
             return cls(client)
         raise CredentialError(
-            "invalid data: requires a 'clientId' field, a combination of 'tenantId', 'clientId' and 'clientSecret', "
-            "or 'tenantId', 'clientId' and 'clientCertificate'"
+            "it names no identity; give 'clientId' for a managed identity, and for a service principal "
+            "add 'tenantId' and either 'clientSecret' or 'clientCertificate'"
         )
 
     @property
@@ -124,7 +124,10 @@ async def unwrap(key: WrappedKey, identity: Identity, principal: AzurePrincipal 
 
 async def cluster_access(target: Target, identity: Identity) -> Expiring[Access]:
     if not (target.is_located or _CLUSTER_ID.fullmatch(target.cluster)):
-        raise CredentialError(f"invalid AKS cluster ID: '{target.cluster}'")
+        raise CredentialError(
+            "'cluster' must have the form /subscriptions/*/resourceGroups/*/providers/Microsoft.ContainerService"
+            f"/managedClusters/*, but is '{target.cluster}'"
+        )
     token = await _identity_token(identity, _AKS_SCOPE, target.audiences)
     if target.is_located:
         return access(target, token)
@@ -133,20 +136,22 @@ async def cluster_access(target: Target, identity: Identity) -> Expiring[Access]
         if not target.address or canonical_address(target.address) == address:
             return access(target, token, address, authority)
     raise CredentialError(
-        f"no kubeconfig found for AKS cluster {target.cluster} matching the specified address '{target.address}'. "
-        f"cluster addresses: {[address for address, _ in servers]}"
+        f"'{target.address}' is not an address of the AKS cluster {target.cluster}, "
+        f"which has {', '.join(address for address, _ in servers) or 'none'}"
     )
 
 
 async def _aks_servers(target: Target, identity: Identity) -> list[tuple[str, bytes]]:
     cloud = _cloud()
     if not (cloud.resource_manager_endpoint and cloud.token_audience):
-        raise CredentialError("resourceManagerEndpoint and tokenAudience must be set in the environment file")
+        raise CredentialError("the file at AZURE_ENVIRONMENT_FILEPATH lacks resourceManagerEndpoint or tokenAudience")
     token = await _identity_token(identity, f"{cloud.token_audience}/.default", target.audiences)
     headers, query = {"Authorization": f"Bearer {token.value}"}, {"api-version": _AKS_API_VERSION}
     url = URL(cloud.resource_manager_endpoint) / target.cluster.lstrip("/")
     if not (await request_json("GET", url % query, headers)).get("properties", {}).get("aadProfile"):
-        raise CredentialError(f"AKS cluster {target.cluster} does not have Microsoft Entra ID integration enabled")
+        raise CredentialError(
+            f"the AKS cluster {target.cluster} takes no Microsoft Entra ID tokens; turn that on in AKS"
+        )
     listed = await request_json("POST", (url / "listClusterUserCredential") % query, headers)
     servers = []
     for entry in listed.get("kubeconfigs") or ():

@@ -92,7 +92,9 @@ async def unwrap(key: WrappedKey, identity: Identity, own_key: GcpKey | None) ->
 
 async def cluster_access(target: Target, identity: Identity) -> Expiring[Access]:
     if not (target.is_located or _CLUSTER_ID.fullmatch(target.cluster)):
-        raise CredentialError(f"invalid GKE cluster ID: '{target.cluster}'")
+        raise CredentialError(
+            f"'cluster' must have the form projects/*/locations/*/clusters/*, but is '{target.cluster}'"
+        )
     token = await _identity_token(identity, target.audiences)
     if target.is_located:
         return access(target, token)
@@ -127,7 +129,7 @@ async def _impersonate(email: str, token: str) -> Expiring[str]:
     try:
         issued = await request_json("POST", url, {"Authorization": f"Bearer {token}"}, {"scope": _SCOPES})
     except ServiceRefused as error:
-        raise CredentialError(f"failed to impersonate {email}: {error}") from None
+        raise ServiceRefused(f"cannot act as {email}: {error}", error.status) from None
     return Expiring(text_at(issued, "accessToken"), datetime.fromisoformat(text_at(issued, "expireTime")).timestamp())
 
 

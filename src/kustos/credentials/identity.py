@@ -43,7 +43,7 @@ class Identity:
             try:
                 found = await self.client.get(SERVICE_ACCOUNTS, key)
             except KubeError as error:
-                raise CredentialError(f"failed to get service account '{key}': {error}") from None
+                raise CredentialError(f"cannot read ServiceAccount '{key}': {error}") from None
             self._account = msgspec.convert(found["metadata"], ObjectMeta)
         return self._account
 
@@ -69,7 +69,7 @@ class Identity:
         try:
             user = text_at(await self.client.create(_SELF_REVIEWS, "", review), "status", "userInfo", "username")
         except KubeError as error:
-            raise CredentialError(f"failed to find the controller's service account: {error}") from None
+            raise CredentialError(f"cannot find out the controller's ServiceAccount: {error}") from None
         match user.split(":"):
             case ["system", "serviceaccount", namespace, name]:
                 return Key(namespace, name)
@@ -82,7 +82,7 @@ class Identity:
         try:
             answer = await self.client.request("POST", SERVICE_ACCOUNTS.path(*key, "token"), body=request)
         except KubeError as error:
-            raise CredentialError(f"failed to create kubernetes token for service account '{key}': {error}") from None
+            raise CredentialError(f"cannot get a token for ServiceAccount '{key}': {error}") from None
         issued = msgspec.json.decode(answer)
         expires = datetime.fromisoformat(text_at(issued, "status", "expirationTimestamp"))
         return Expiring(text_at(issued, "status", "token"), expires.timestamp())
@@ -91,7 +91,8 @@ class Identity:
 def annotation(account: ObjectMeta, name: str, pattern: str, *, optional: bool = False) -> str:
     value = account.annotation(name) or ""
     if (value or not optional) and not re.fullmatch(pattern, value):
+        found = f"it is '{value}'" if value else "it has none"
         raise CredentialError(
-            f"invalid {name} annotation on service account '{account.key}': '{value}'. must match {pattern}"
+            f"ServiceAccount '{account.key}' needs an annotation {name} that matches {pattern}, but {found}"
         )
     return value

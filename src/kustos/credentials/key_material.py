@@ -41,7 +41,7 @@ class KeyMaterial:
             try:
                 self._add(name, data)
             except (CredentialError, SopsError) as error:
-                raise BuildFailed(f"failed to import '{name}' data from {origin}: {error}") from None
+                raise BuildFailed(f"cannot use '{name}' in {origin}: {error}") from None
 
     def _add(self, name: str, data: bytes) -> None:
         if name.endswith(_AGE_SUFFIX):
@@ -64,7 +64,7 @@ async def read_entries(client: Client, secret: Key, *, age_only: bool = False) -
     try:
         data = (await client.get(SECRETS, secret)).get("data") or {}
     except KubeError as error:
-        raise BuildFailed(f"cannot get sops decryption Secret '{secret}': {error}") from None
+        raise BuildFailed(f"cannot read the decryption Secret '{secret}': {error}") from None
     return {
         name: base64.b64decode(value or "")
         for name, value in data.items()

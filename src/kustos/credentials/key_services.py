@@ -10,6 +10,7 @@ from kustos.credentials.cache import Expiring, ExpiringCache
 from kustos.credentials.errors import CredentialError, ServiceUnreachable
 from kustos.credentials.identity import Identity
 from kustos.credentials.key_material import KeyMaterial
+from kustos.credentials.retry import RETRIES, with_retries
 from kustos.sops import WrappedKey
 
 _LONGEST_ANSWER = 33  # a data key, or a share of one
@@ -32,6 +33,7 @@ class KeyServices:
         self._answers = answers
         self._scope = scope
         self._unreachable: dict[str, str] = {}
+        self._retried_in_vain: set[str] = set()
 
     async def unwrap(self, key: WrappedKey) -> bytes:
         """A service that is down costs a run one wait, however many files name it."""
@@ -39,7 +41,10 @@ class KeyServices:
         async def fetch() -> Expiring[bytes]:
             if problem := self._unreachable.get(key.recipient):
                 raise ServiceUnreachable(problem)
-            answer = await self._ask(key)
+            retries = vault.retries() if key.service == "hc_vault" else RETRIES
+            answer = await with_retries(
+                lambda: self._ask(key), 0 if key.recipient in self._retried_in_vain else retries
+            )
             if len(answer) > _LONGEST_ANSWER:
                 raise CredentialError("the answer is not a data key")
             return Expiring(answer, math.inf)
@@ -48,6 +53,8 @@ class KeyServices:
             return (await self._answers.get((self._scope, key), fetch)).value
         except CredentialError as error:
             problem = Masker(self._material.secrets).mask(str(error))[:_LONGEST_MESSAGE]
+            if error.transient:
+                self._retried_in_vain.add(key.recipient)
             if isinstance(error, ServiceUnreachable):
                 self._unreachable[key.recipient] = problem
             raise CredentialError(problem) from None

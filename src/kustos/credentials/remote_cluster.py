@@ -9,6 +9,7 @@ from kustos.credentials import aws, azure, gcp
 from kustos.credentials.cache import Expiring, ExpiringCache
 from kustos.credentials.errors import CredentialError
 from kustos.credentials.identity import Identity
+from kustos.credentials.retry import with_retries
 from kustos.credentials.target import Access, Target, access, canonical_address
 from kustos.kube.config import ClusterConfig, Headers
 from kustos.kube.errors import KubeError
@@ -19,7 +20,7 @@ from kustos.kube.kubeconfig_network import proxy_from_environment, tls_context
 async def _generic_access(target: Target, identity: Identity) -> Expiring[Access]:
     """The remote cluster trusts this one's issuer, so a ServiceAccount's token is all that it takes."""
     if not target.address:
-        raise CredentialError("cluster address is required to create a REST config")
+        raise CredentialError("the generic provider needs the cluster's 'address'")
     canonical_address(target.address)
     return access(target, await identity.kubernetes_token(target.audiences or [target.address]))
 
@@ -57,8 +58,8 @@ class RemoteCluster:
         target, identity = self._target, self._new_identity()
         provider = _PROVIDERS.get(target.provider)
         if provider is None:
-            raise CredentialError(f"provider '{target.provider}' not implemented; use one of {', '.join(_PROVIDERS)}")
-        found = await identity.cached(target, lambda: provider(target, identity))
+            raise CredentialError(f"'{target.provider}' is not a known provider; use one of {', '.join(_PROVIDERS)}")
+        found = await identity.cached(target, lambda: with_retries(lambda: provider(target, identity)))
         if found.value[:2] != self._access[:2]:
             self._config = None
         if found.value != self._access:
@@ -70,7 +71,7 @@ class RemoteCluster:
             try:
                 await self._renew()
             except CredentialError as error:
-                raise KubeError(f"failed to get access token for cluster: {error}") from None
+                raise KubeError(f"cannot renew the token for the remote cluster: {error}") from None
         return bearer(self._access.token)
 
     def _forget(self) -> None:

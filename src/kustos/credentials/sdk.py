@@ -10,7 +10,7 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from kustos.api.errors import describe
-from kustos.credentials.errors import CredentialError, ServiceUnreachable
+from kustos.credentials.errors import CredentialError, ServiceRefused, ServiceUnreachable
 
 SOCKET_TIMEOUT = 10
 DEADLINE = 30.0
@@ -36,7 +36,17 @@ async def call_sdk(extra: str, tenant: str, what: str, call: Callable[[], T]) ->
     except CredentialError:
         raise
     except Exception as error:  # each SDK has its own family of errors, and lets others through
-        raise CredentialError(f"failed to {what}: {brief(describe(error))}") from None
+        message, status = f"failed to {what}: {brief(describe(error))}", _http_status(error)
+        raise (ServiceRefused(message, status) if status else CredentialError(message)) from None
+
+
+def _http_status(error: Exception) -> int | None:
+    """Returns the status of the answer behind an SDK's error, if there was an answer."""
+    if isinstance(answer := getattr(error, "response", None), dict):  # AWS
+        status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:  # Azure and Google
+        status = getattr(answer, "status_code", None)
+    return status if isinstance(status, int) else None
 
 
 def brief(message: str) -> str:

@@ -28,7 +28,7 @@ from kustos.sops import Keyring, WrappedKey
 ANSWERS_LAST = 300.0
 """Seconds for which a key service's answer is reused, and so how long a revoked key may still work."""
 
-_GATE = "ObjectLevelWorkloadIdentity"
+_NEEDS_GATE = "needs the controller to run with --feature-gates=ObjectLevelWorkloadIdentity=true"
 _MAX_ANSWERS = 10_000
 _MAX_REMOTE_CLUSTERS = 1000
 
@@ -52,10 +52,7 @@ class Credentials:
     def check(self, ks: Kustomization) -> None:
         spec = ks.spec.decryption
         if spec and spec.service_account_name and not self._settings.object_level_identity:
-            raise FeatureGateDisabled(
-                "to use spec.decryption.serviceAccountName for decryption authentication "
-                f"please enable the {_GATE} feature gate in the controller"
-            )
+            raise FeatureGateDisabled(f"spec.decryption.serviceAccountName {_NEEDS_GATE}")
 
     async def decryption(self, ks: Kustomization) -> Decryption:
         """Reads the keys afresh. Key services are called only through `unwrap`. Raises BuildFailed."""
@@ -66,7 +63,7 @@ class Credentials:
         material, entries = KeyMaterial(), {}
         if secret := Key(namespace, spec.secret_ref.name) if spec.secret_ref else self._ours(self._settings.age_secret):
             entries = await read_entries(self._client, secret, age_only=not spec.secret_ref)
-            material.add(entries, f"sops decryption Secret '{secret}'")
+            material.add(entries, f"the decryption Secret '{secret}'")
         if not material.age:
             material.add(environment_entries(), "the controller's environment")
 
@@ -89,7 +86,7 @@ class Credentials:
             data = (await self._client.get(CONFIG_MAPS, key)).get("data") or {}
             target = Target.of(data, self._settings.default_kubeconfig_service_account)
             if target.account_name and not self._settings.object_level_identity:
-                raise CredentialError(f"serviceAccountName is set, but the {_GATE} feature gate is not enabled")
+                raise CredentialError(f"serviceAccountName {_NEEDS_GATE}")
             return await self._remote_cluster(key.namespace, target).config()
         except (CredentialError, KubeError) as error:
             raise ReconcileError(f"failed to get access to the cluster of ConfigMap '{key}': {error}") from None

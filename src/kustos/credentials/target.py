@@ -57,5 +57,5 @@ def canonical_address(address: str) -> str:
     except ValueError:
         valid = False
     if not valid:
-        raise CredentialError(f"the Kubernetes API server address '{address}' must be a host with the https scheme")
+        raise CredentialError(f"a token is sent only over HTTPS, and '{address}' is not the HTTPS address of a host")
     return str(url.origin()) + url.raw_path.rstrip("/")

@@ -16,6 +16,7 @@ from kustos.credentials.errors import CredentialError, ServiceRefused
 from kustos.credentials.fields import decode_base64
 from kustos.credentials.http import request_json, text_at
 from kustos.credentials.identity import Identity
+from kustos.credentials.retry import RETRIES
 from kustos.kube.errors import KubeError
 from kustos.kube.resource import CONFIG_MAPS
 from kustos.sops import WrappedKey
@@ -50,13 +51,19 @@ async def unwrap(key: WrappedKey, identity: Identity, own_token: str, config_map
     if token and (listed or address.rstrip("/") == os.environ.get("VAULT_ADDR", "").rstrip("/")):
         return await _decrypt(url, key, token)
     if config_map:
-        raise CredentialError(f"no Vault login path configured for address '{address}' in ConfigMap '{config_map}'")
+        raise CredentialError(f"cannot log in to '{address}': add it, with its loginPath, to ConfigMap '{config_map}'")
     if token:
         raise CredentialError(
             f"the controller's Vault token is not sent to '{address}'; "
             f"to allow it, name the address in the controller's VAULT_ADDR or {_ALLOWLIST}"
         )
     raise CredentialError("no Vault token: there is no sops.vault-token, --sops-vault-configmap or VAULT_TOKEN")
+
+
+def retries() -> int:
+    """Returns how often a request is repeated, which the operator can set as for Vault's own client."""
+    chosen = os.environ.get("VAULT_MAX_RETRIES", "")
+    return int(chosen) if chosen.isdecimal() else RETRIES
 
 
 def _url(address: str, path: str) -> URL:
@@ -94,13 +101,13 @@ async def _login_path(identity: Identity, config_map: Key, address: str) -> str:
     try:
         data = (await identity.client.get(CONFIG_MAPS, config_map)).get("data") or {}
     except KubeError as error:
-        raise CredentialError(f"failed to get Vault ConfigMap '{config_map}': {error}") from None
+        raise CredentialError(f"cannot read ConfigMap '{config_map}', which lists the Vault servers: {error}") from None
     if _CONFIG_KEY not in data:
-        raise CredentialError(f"Vault ConfigMap '{config_map}' is missing the '{_CONFIG_KEY}' key")
+        raise CredentialError(f"ConfigMap '{config_map}' must list the Vault servers under the key '{_CONFIG_KEY}'")
     try:
         config = msgspec.convert(load_first_yaml11(data[_CONFIG_KEY], _CONFIG_KEY) or {}, _Config)
     except (YamlError, msgspec.ValidationError) as error:
-        raise CredentialError(f"failed to parse '{_CONFIG_KEY}' in Vault ConfigMap '{config_map}': {error}") from None
+        raise CredentialError(f"the list of Vault servers in ConfigMap '{config_map}' is not valid: {error}") from None
     return {instance.address: instance.login_path for instance in config.instances or ()}.get(address, "")
 
 
@@ -131,8 +138,8 @@ async def _log_in(identity: Identity, address: str, login_path: str) -> Expiring
         answer = await _post(_url(address, login_path), {"role": role, "jwt": proof.value})
         token = text_at(answer, "auth", "client_token")
     except ServiceRefused as error:
-        raise CredentialError(
-            f"failed to authenticate with Vault '{address}' at login path '{login_path}' as role '{role}': {error}"
+        raise ServiceRefused(
+            f"Vault refused the login of role '{role}' at '{login_path}': {error}", error.status
         ) from None
     lease = answer["auth"].get("lease_duration")
     return Expiring(

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from kustos.api.kustomization import Kustomization
-from kustos.credentials import Credentials, CredentialSettings
+from kustos.credentials import Credentials, CredentialSettings, retry
 from kustos.kube.client import Cluster
 from kustos.kube.kubeconfig import load_config
 from kustos.render.decrypt import Decryptor
@@ -40,6 +40,11 @@ def only_loopback(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
     yield
     assert not refused
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(retry, "FIRST_PAUSE", 0.01)
 
 
 @pytest.fixture(scope="session")

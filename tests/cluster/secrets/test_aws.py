@@ -70,7 +70,7 @@ async def test_static_keys_go_before_the_account_and_that_before_the_controller(
 async def test_default_account_locks_the_controllers_keys_away(in_process, api, moto, encrypted, monkeypatch):
     give_controller_keys(monkeypatch, moto, OWNER)
     in_process.configure(default_decryption_service_account="sops")
-    with pytest.raises(BuildFailed, match=f"failed to get service account '{api.namespace}/sops'"):
+    with pytest.raises(BuildFailed, match=f"cannot read ServiceAccount '{api.namespace}/sops'"):
         await in_process.decrypt(encrypted)
     create_account(api, moto, OWNER)
     assert await in_process.decrypt(encrypted) == PLAIN
@@ -98,7 +98,7 @@ async def test_empty_static_keys_do_not_fall_back_on_the_controllers(
     in_process, moto, encrypted, sops_keys, monkeypatch
 ):
     give_controller_keys(monkeypatch, moto, OWNER)
-    with pytest.raises(BuildFailed, match=r"failed to import 'sops\.aws-kms'.*aws_secret_access_key"):
+    with pytest.raises(BuildFailed, match=r"cannot use 'sops\.aws-kms'.*aws_secret_access_key"):
         await in_process.decrypt(encrypted, sops_keys({"sops.aws-kms": "region: eu-west-1"}))
 
 

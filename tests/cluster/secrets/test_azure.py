@@ -143,8 +143,8 @@ async def test_aks(in_process, api, azure, own_cloud, plane, monkeypatch):
     assert config.server == plane.server
     assert azure.tokens[bearer.removeprefix("Bearer ")][3] == "6dae42f8-4368-4678-94ff-3960e28e3630/.default"
     assert (await config_for(address=azure.url.removeprefix("https://"))).server == azure.url
-    with pytest.raises(ReconcileError, match="matching the specified address"):
+    with pytest.raises(ReconcileError, match="is not an address of the AKS cluster"):
         await config_for(address=f"{plane.server}/other")
     azure.clusters[CLUSTER] = []
-    with pytest.raises(ReconcileError, match="does not have Microsoft Entra ID integration"):
+    with pytest.raises(ReconcileError, match="takes no Microsoft Entra ID tokens"):
         await config_for(address=plane.server)

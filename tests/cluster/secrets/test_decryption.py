@@ -115,7 +115,7 @@ def test_changed_keys_take_effect(flux, api, age, decryption, sops_keys):
     ks.wait_reason("BuildFailed", age.recipient)
     sops_keys({"identity.agekey": "nonsense"})
     ks.request_reconcile()
-    ks.wait_reason("BuildFailed", "failed to import 'identity.agekey' data from sops decryption Secret")
+    ks.wait_reason("BuildFailed", "'identity.agekey'")
     api.delete("Secret", "sops-keys")
     ks.request_reconcile()
     ks.wait_reason("BuildFailed", 'secrets "sops-keys" not found')
@@ -169,6 +169,4 @@ def test_service_account_needs_the_gate(flux):
     ks = flux.kustomization(
         flux.source({"a.yaml": config_map("a")}), decryption={"provider": "sops", "serviceAccountName": "sops"}
     )
-    ks.wait_reason(
-        "FeatureGateDisabled", "please enable the ObjectLevelWorkloadIdentity feature gate", condition="Stalled"
-    )
+    ks.wait_reason("FeatureGateDisabled", "ObjectLevelWorkloadIdentity", condition="Stalled")

@@ -97,7 +97,7 @@ async def test_identity_pool_of_gke(in_process, api, google, monkeypatch):
 
 async def test_bad_annotation_is_named(in_process, api, google):
     api.apply(service_account("sops", annotations=FEDERATED | {"iam.gke.io/gcp-service-account": "x/../y"}))
-    with pytest.raises(BuildFailed, match=r"invalid iam\.gke\.io/gcp-service-account annotation"):
+    with pytest.raises(BuildFailed, match=r"needs an annotation iam\.gke\.io/gcp-service-account"):
         await in_process.decrypt(sealed_for(google, EMAIL), {"serviceAccountName": "sops"})
 
 

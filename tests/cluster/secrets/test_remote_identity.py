@@ -88,7 +88,7 @@ async def test_token_is_cached_for_the_account_that_it_was_issued_to(in_process,
     assert await token_of(config) == token
 
     api.delete("ServiceAccount", "deployer")
-    with pytest.raises(ReconcileError, match="failed to get service account"):
+    with pytest.raises(ReconcileError, match="cannot read ServiceAccount"):
         await in_process.cluster_config()
     uid = api.create(service_account("deployer"))["metadata"]["uid"]
     assert await in_process.cluster_config() is config
@@ -116,14 +116,14 @@ async def test_audiences(in_process, point_at_remote):
 @pytest.mark.parametrize(
     ("fields", "problem"),
     [
-        ({"provider": "other"}, "provider 'other' not implemented"),
-        ({"address": ""}, "cluster address is required"),
-        ({"address": "http://127.0.0.1"}, "https scheme"),
+        ({"provider": "other"}, "'other' is not a known provider"),
+        ({"address": ""}, "needs the cluster's 'address'"),
+        ({"address": "http://127.0.0.1"}, "only over HTTPS"),
         ({"ca.crt": "nonsense"}, "not a PEM certificate"),
         ({"serviceAccountName": "../other"}, "invalid name"),
         ({"serviceAccountName": ""}, "the controller runs as 'kustomize-controller', which is not a service account"),
         *(
-            ({"provider": cloud, "address": "", "cluster": "x"}, "invalid .* cluster")
+            ({"provider": cloud, "address": "", "cluster": "x"}, "'cluster' must have the form")
             for cloud in ("aws", "azure", "gcp")
         ),
     ],
@@ -137,5 +137,5 @@ async def test_bad_config_map(fields, problem, in_process, api, point_at_remote)
 async def test_service_account_needs_the_gate(in_process, point_at_remote):
     in_process.configure(object_level_identity=False)
     point_at_remote(serviceAccountName="deployer")
-    with pytest.raises(ReconcileError, match="ObjectLevelWorkloadIdentity feature gate is not enabled"):
+    with pytest.raises(ReconcileError, match="--feature-gates=ObjectLevelWorkloadIdentity=true"):
         await in_process.cluster_config()

@@ -105,7 +105,7 @@ async def test_namesake_in_another_namespace_gets_neither_token_nor_answer(
     assert await in_process.decrypt(encrypted, uid="same") == PLAIN
     other = flux.new_namespace("other")
     api.apply(service_account("sops", namespace=other))
-    with pytest.raises(BuildFailed, match=f"failed to authenticate with Vault .* as role '{other}_sops'"):
+    with pytest.raises(BuildFailed, match=f"Vault refused the login of role '{other}_sops'"):
         await in_process.decrypt(encrypted, uid="same", namespace=other)
 
 
@@ -144,7 +144,7 @@ async def test_no_login_at_an_address_that_is_not_listed(in_process, encrypted, 
     in_process.configure(vault_configmap=kubernetes_auth)
     with StandIn() as elsewhere:
         encrypted["sops"]["hc_vault"][0]["vault_address"] = elsewhere.url
-        with pytest.raises(BuildFailed, match=f"no Vault login path configured for address '{elsewhere.url}'"):
+        with pytest.raises(BuildFailed, match=f"cannot log in to '{elsewhere.url}'"):
             await in_process.decrypt(encrypted, {"serviceAccountName": "sops"})
     assert not elsewhere.requests
 

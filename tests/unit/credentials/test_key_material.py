@@ -11,7 +11,7 @@ from tests.support.sops import AgeKey
 @pytest.mark.parametrize("name", ["a.agekey", "a.asc", "sops.aws-kms", "sops.azure-kv", "sops.gcp-kms"])
 @pytest.mark.parametrize("data", [b"hunter2", b"a: *hunter2", b'{"hunter2": 1}', b"\xffhunter2", b"a: !!int hunter2"])
 def test_bad_entry_is_named_but_not_quoted(name, data):
-    with pytest.raises(BuildFailed, match=f"failed to import '{name}' data from the Secret: ") as raised:
+    with pytest.raises(BuildFailed, match=f"cannot use '{name}' in the Secret: ") as raised:
         KeyMaterial().add({name: data, "notes.txt": b"passed over"}, "the Secret")
     assert "hunter2" not in str(raised.value)
 
@@ -54,5 +54,5 @@ def test_cluster_address(address, canonical):
 
 @pytest.mark.parametrize("address", ["http://prod.example", "", "https://user@prod.example", "h:port"])
 def test_no_token_without_https(address):
-    with pytest.raises(CredentialError, match="https scheme"):
+    with pytest.raises(CredentialError, match="only over HTTPS"):
         canonical_address(address)
