@@ -31,7 +31,7 @@ class Controller:
     `program` is a path or a command line. A variable that is None in `env` is unset.
     """
 
-    def __init__(self, folder, kubeconfig, flags=(), env=None, program=None):
+    def __init__(self, folder, kubeconfig, flags=(), env=None, program=None, default_flags=True):
         program = program or OTHER_PROGRAM or KUSTOS
         self.is_kustos = program == KUSTOS
         self.folder = folder
@@ -43,9 +43,9 @@ class Controller:
         defaults = {
             "--metrics-addr": f"127.0.0.1:{self.metrics_port}",
             "--health-addr": f"127.0.0.1:{self.health_port}",
-            **DEFAULT_FLAGS,
-            **({} if self.is_kustos else UPSTREAM_FLAGS),
         }
+        if default_flags:
+            defaults |= DEFAULT_FLAGS | ({} if self.is_kustos else UPSTREAM_FLAGS)
         given = {str(flag).partition("=")[0] for flag in flags}
         self.command = [
             *(program if isinstance(program, list) else [program]),

@@ -1,6 +1,8 @@
 """Installs the programs that the tests run, at their pinned versions, and links them into a folder for PATH.
 
 python -m tests.support.programs FOLDER
+
+KUSTOS_TEST_KUBERNETES names another version of the control plane, such as 1.33.4.
 """
 
 import os
@@ -11,7 +13,11 @@ from pathlib import Path
 from kustos.sandbox.errors import SandboxError
 from kustos.sandbox.programs import CONTROL_PLANE, KUBERNETES_VERSION, Package, ensure_package
 
+KUBERNETES = Package("kubernetes-server", os.environ.get("KUSTOS_TEST_KUBERNETES") or KUBERNETES_VERSION)
+
 PROGRAMS = CONTROL_PLANE | {
+    "kube-apiserver": KUBERNETES,
+    "kube-controller-manager": KUBERNETES,
     "etcdctl": CONTROL_PLANE["etcd"],
     "kubectl": Package("kubernetes-client", KUBERNETES_VERSION),
     "kustomize": Package("kustomize", "5.8.1"),

@@ -91,14 +91,16 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def http_server(folder):
-    """Serves the repositories in a folder, and files under a `files/`.
+def http_server(folder, tls=None):
+    """Serves the repositories in a folder, and files under a `files/`. `tls` is an SSLContext, for HTTPS.
 
     `/private/` wants user:hunter22, and `/slow/` waits for `server.release`.
     """
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.folder, server.requests, server.redirects, server.release = folder, [], {}, threading.Event()
-    server.url = f"http://127.0.0.1:{server.server_port}"
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+    server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:
         yield server
