@@ -34,6 +34,7 @@ _KEY_ID = re.compile(f"projects/{_NAME}/locations/{_NAME}/keyRings/[\\w-]+/crypt
 _CLUSTER_ID = re.compile(f"projects/{_NAME}/locations/{_NAME}/clusters/{_NAME}", re.ASCII)
 _EMAIL = r"[a-zA-Z0-9-]{1,100}@[a-zA-Z0-9-]{1,100}\.iam\.gserviceaccount\.com"
 _PROVIDER = r"projects/\d{1,30}/locations/global/workloadIdentityPools/[^/]{1,100}/providers/[^/]{1,100}"
+_SELF_CONTAINED = ("service_account", "authorized_user", "external_account_authorized_user")
 _GKE_METADATA = ("project/project-id", "instance/attributes/cluster-location", "instance/attributes/cluster-name")
 
 
@@ -50,12 +51,13 @@ class GcpKey:
     def parse(cls, data: bytes) -> "GcpKey":
         key = cls(data)
         try:
-            kind = key.info.get("type")
+            kind = key._holder.get("type")
         except (msgspec.DecodeError, UnicodeError):
             raise CredentialError("not a JSON object") from None
-        if kind not in ("service_account", "authorized_user"):
+        if kind not in _SELF_CONTAINED:
             raise CredentialError(
-                "its 'type' must be service_account or authorized_user; for federation, "
+                f"its 'type', or that of its 'source_credentials', must be one of {', '.join(_SELF_CONTAINED)}; "
+                "for federation, "
                 "use spec.decryption.serviceAccountName or the controller's GOOGLE_APPLICATION_CREDENTIALS"
             )
         return key
@@ -65,13 +67,32 @@ class GcpKey:
         return msgspec.json.decode(self.data, type=dict[str, Any])
 
     @property
-    def secrets(self) -> list[str]:
-        return [str(self.info.get(name, "")) for name in ("private_key", "client_secret", "refresh_token")]
+    def _holder(self) -> Json:
+        """The part of the file that holds the secret: all of it, or the identity that impersonates another."""
+        info = self.info
+        source = info.get("source_credentials")
+        return source if info.get("type") == "impersonated_service_account" and isinstance(source, dict) else info
 
-    def credentials(self) -> Any:
+    @property
+    def secrets(self) -> list[str]:
+        return [str(self._holder.get(name, "")) for name in ("private_key", "client_secret", "refresh_token")]
+
+    async def token(self, identity: Identity) -> Expiring[str]:
+        token, info = await _token(identity, self._credentials), self.info
+        if info["type"] != "impersonated_service_account":
+            return token
+        account = re.search(r"/serviceAccounts/([\w.@-]+):", str(info.get("service_account_impersonation_url")))
+        if not account:
+            raise CredentialError("the service_account_impersonation_url of sops.gcp-kms names no service account")
+        return await _impersonate(account[1], token.value, info.get("delegates"))
+
+    def _credentials(self) -> Any:
+        from google.auth import external_account_authorized_user
         from google.oauth2 import credentials, service_account
 
-        info = self.info
+        info = self._holder
+        if info["type"] == "external_account_authorized_user":
+            return external_account_authorized_user.Credentials.from_info(info)
         info.setdefault("token_uri", "https://oauth2.googleapis.com/token")
         if info["type"] == "service_account":
             return service_account.Credentials.from_service_account_info(info, scopes=_SCOPES[:1])
@@ -84,7 +105,7 @@ async def unwrap(key: WrappedKey, identity: Identity, own_key: GcpKey | None) ->
         raise CredentialError("not the resource ID of a KMS key")
     ciphertext = decode_base64(key.ciphertext, "the encrypted data key")
     if own_key:
-        token = await identity.without_account().cached(own_key, lambda: _token(identity, own_key.credentials))
+        token = await identity.without_account().cached(own_key, lambda: own_key.token(identity))
     else:
         token = await _identity_token(identity)
     return await identity.call_sdk("gcp", "call GCP KMS", lambda: _decrypt(key.recipient, ciphertext, token.value))
@@ -124,10 +145,11 @@ async def _identity_token(identity: Identity, audiences: Sequence[str] = ()) -> 
     return await identity.cached(("gcp", *audiences), fetch)
 
 
-async def _impersonate(email: str, token: str) -> Expiring[str]:
+async def _impersonate(email: str, token: str, delegates: Sequence[str] | None = None) -> Expiring[str]:
     url = URL(f"{IAM_CREDENTIALS_URL}/v1/projects/-/serviceAccounts/{email}:generateAccessToken")
+    request = {"scope": _SCOPES, **({"delegates": delegates} if delegates else {})}
     try:
-        issued = await request_json("POST", url, {"Authorization": f"Bearer {token}"}, {"scope": _SCOPES})
+        issued = await request_json("POST", url, {"Authorization": f"Bearer {token}"}, request)
     except ServiceRefused as error:
         raise ServiceRefused(f"cannot act as {email}: {error}", error.status) from None
     return Expiring(text_at(issued, "accessToken"), datetime.fromisoformat(text_at(issued, "expireTime")).timestamp())

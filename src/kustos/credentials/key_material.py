@@ -1,11 +1,8 @@
 """The entries of a decryption Secret."""
 
 import base64
-import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from kustos.api.errors import BuildFailed
 from kustos.api.meta import Key
@@ -45,13 +42,13 @@ class KeyMaterial:
 
     def _add(self, name: str, data: bytes) -> None:
         if name.endswith(_AGE_SUFFIX):
-            self.age.append(data.decode(errors="replace"))
+            self.age.append(data.decode("utf-8-sig", errors="replace"))
             check_keyring(Keyring(age=(self.age[-1],)))
         elif name.endswith(".asc"):
             self.pgp.append(data)
             check_keyring(Keyring(pgp=(data,)))
         elif name == "sops.vault-token":
-            self.vault_token = data.decode(errors="replace").strip()
+            self.vault_token = data.decode("utf-8-sig", errors="replace").strip()
         elif name == "sops.aws-kms":
             self.aws = AwsKeys.parse(data)
         elif name == "sops.azure-kv":
@@ -70,16 +67,3 @@ async def read_entries(client: Client, secret: Key, *, age_only: bool = False) -
         for name, value in data.items()
         if name.endswith(_AGE_SUFFIX) or not age_only
     }
-
-
-def environment_entries() -> dict[str, bytes]:
-    """The age identities that sops itself would find in the controller's environment."""
-    entries = {}
-    if keys := os.environ.get("SOPS_AGE_KEY"):
-        words = (word for line in keys.splitlines() if not line.startswith("#") for word in line.split())
-        entries["SOPS_AGE_KEY"] = "\n".join(words).encode(errors="replace")
-    for name in ("SOPS_AGE_KEY_FILE", "SOPS_AGE_SSH_PRIVATE_KEY_FILE"):
-        if path := os.environ.get(name):
-            with suppress(OSError):  # as in sops: it matters only if a file needs this key
-                entries[name] = Path(path).read_bytes()
-    return {name + _AGE_SUFFIX: data for name, data in entries.items()}

@@ -14,8 +14,9 @@ from kustos.api.names import REQUESTED_AT
 from kustos.credentials.cache import ExpiringCache
 from kustos.credentials.errors import CredentialError
 from kustos.credentials.identity import Identity
-from kustos.credentials.key_material import KeyMaterial, environment_entries, read_entries
+from kustos.credentials.key_material import KeyMaterial, read_entries
 from kustos.credentials.key_services import KeyServices
+from kustos.credentials.own_age_keys import own_age_keys
 from kustos.credentials.remote_cluster import RemoteCluster
 from kustos.credentials.settings import CredentialSettings
 from kustos.credentials.target import Target
@@ -64,12 +65,11 @@ class Credentials:
         if secret := Key(namespace, spec.secret_ref.name) if spec.secret_ref else self._ours(self._settings.age_secret):
             entries = await read_entries(self._client, secret, age_only=not spec.secret_ref)
             material.add(entries, f"the decryption Secret '{secret}'")
-        if not material.age:
-            material.add(environment_entries(), "the controller's environment")
+        age = Keyring(age=tuple(material.age)) if material.age else own_age_keys()
 
         account_name = spec.service_account_name or self._settings.default_decryption_service_account
         credentials_id = hashlib.sha256(msgspec.json.encode([namespace, account_name, sorted(entries.items())]))
-        keys = Keyring(tuple(material.age), tuple(material.pgp), credentials_id.hexdigest())
+        keys = msgspec.structs.replace(age, pgp=tuple(material.pgp), credentials_id=credentials_id.hexdigest())
         # Whoever asks for a run expects a revoked key to fail at once.
         scope = (ks.metadata.uid, ks.metadata.generation, ks.metadata.annotation(REQUESTED_AT), keys.credentials_id)
         identity = Identity(self._client, self._tokens, namespace, account_name)

@@ -33,6 +33,10 @@ class Decryptor:
                 self._plaintexts.add(base64.b64decode(text, validate=True).decode())
         return self._plaintexts
 
+    @property
+    def ran_programs(self) -> bool:
+        return self._opener.ran_programs
+
     def read_input(self, path: str, data: bytes, role: str) -> bytes:
         """`role` is "patch", or for a secretGenerator "env", "file" or "file:<key>". Plain files pass through."""
         kind, _, key = role.partition(":")

@@ -55,7 +55,7 @@ class Rendered:
     masker: Masker = field(default_factory=Masker)
     warnings: list[str] = field(default_factory=list)
     ran_programs: bool = False
-    """A plugin or helm ran, and may have read anything."""
+    """A plugin, a key command or helm ran, and may have read anything."""
 
     @property
     def size(self) -> int:

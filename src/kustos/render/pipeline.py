@@ -77,7 +77,6 @@ class _Steps:
         read_input = self._decryptor.read_input if self._decryptor else None
         options = BuildOptions(remote=remote, read_input=read_input, keep_unquoted=self._substitution.needs_quoting)
         built = build_folder(self._tree, self._folder(), self._inputs, options)
-        self.ran_programs = built.ran_programs
         try:
             documents = read_objects(self._in_the_clear(built.objects))
         except ValueError as error:
@@ -87,6 +86,7 @@ class _Steps:
         finisher = Finisher(self._inputs)
         objects = [self._finish(finisher, each) for each in documents]
         self.warnings = built.warnings + (built.advice if self._offline else []) + finisher.warnings
+        self.ran_programs = built.ran_programs or bool(self._decryptor and self._decryptor.ran_programs)
         return objects
 
     def masker(self) -> Masker:

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import hmac
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import pyrage
@@ -14,7 +13,9 @@ from cryptography.hazmat.primitives.asymmetric import mlkem, x25519
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from kustos.sops.age_programs import open_with_plugin, run_key_command
 from kustos.sops.errors import SopsError
+from kustos.sops.keys import Keyring
 
 _HYBRID_PREFIX = "AGE-SECRET-KEY-PQ-"
 _HYBRID_STANZA = re.compile(rb"^-> mlkem768x25519 (\S+)\n(\S+)$", re.MULTILINE)
@@ -24,15 +25,23 @@ _BECH32_GENERATOR = (0x3B6A57B2, 0x26508E6D, 0x1EA119FA, 0x3D4233DD, 0x2A1462B3)
 
 
 class AgeKeys:
-    def __init__(self, files: Iterable[str]) -> None:
+    """Opens data keys with a keyring's age identities. A program is run only where none of the others fits."""
+
+    def __init__(self, keyring: Keyring) -> None:
+        self.ran_programs = False
+        self._keyring = keyring
+        self._printed: dict[tuple[str, str], AgeKeys] = {}
+        self._plugins: list[Any] = []
         self._classic: list[Any] = []
         self._hybrid: list[hpke.MLKEM768X25519PrivateKey] = []
-        for text in files:
+        for text in keyring.age:
             self._add_file(text)
 
-    def unwrap(self, armored: str) -> bytes:
-        if not (self._classic or self._hybrid):
-            raise SopsError("no age identity is configured")
+    def unwrap(self, armored: str, recipient: str) -> bytes:
+        keyring = self._keyring
+        problems = list(keyring.age_problems)
+        if not (self._classic or self._hybrid or self._plugins or keyring.age_commands):
+            raise SopsError(_with_causes("no age identity is configured", problems))
         try:
             match = _ARMOR.fullmatch(armored)
             message = base64.b64decode(match.group(1) if match else "")
@@ -42,8 +51,27 @@ class AgeKeys:
         except (ValueError, InvalidTag, OSError):
             raise SopsError("the encrypted data key is damaged") from None
         if key is None:
-            raise SopsError("no identity matched any of the recipients")
+            key = self._ask_programs(armored, message, recipient, problems)
+        if key is None:
+            raise SopsError(_with_causes("no identity matched any of the recipients", problems))
         return key
+
+    def _ask_programs(self, armored: str, message: bytes, recipient: str, problems: list[str]) -> bytes | None:
+        """Tries the plugins and then the key commands, and adds to `problems` why each one failed."""
+        self.ran_programs = bool(self._plugins or self._keyring.age_commands)
+        for identity in self._plugins:
+            try:
+                return open_with_plugin(identity, message)
+            except SopsError as error:
+                problems.append(str(error))
+        for variable, command in self._keyring.age_commands:
+            try:
+                if (variable, recipient) not in self._printed:
+                    self._printed[variable, recipient] = AgeKeys(Keyring(age=(run_key_command(command, recipient),)))
+                return self._printed[variable, recipient].unwrap(armored, recipient)
+            except SopsError as error:
+                problems.append(f"{variable}: {error}")
+        return None
 
     def _add_file(self, text: str) -> None:
         if text.lstrip().startswith("-----BEGIN"):
@@ -53,10 +81,10 @@ class AgeKeys:
                 raise SopsError("not an Ed25519 or RSA SSH key without a passphrase") from None
             return
         for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-            if line.startswith("AGE-PLUGIN-"):
-                raise SopsError(f"line {number}: age plugins are not supported")
             try:
-                if line.startswith(_HYBRID_PREFIX):
+                if line.startswith("AGE-PLUGIN-"):
+                    self._plugins.append(pyrage.plugin.Identity.from_str(line))
+                elif line.startswith(_HYBRID_PREFIX):
                     self._hybrid.append(_hybrid_identity(line))
                 elif line and not line.startswith("#"):
                     self._classic.append(pyrage.x25519.Identity.from_str(line))
@@ -86,6 +114,10 @@ class AgeKeys:
                     continue
                 return _open_payload(file_key, header + mark, rest)
         return None
+
+
+def _with_causes(problem: str, causes: list[str]) -> str:
+    return f"{problem} ({'; '.join(causes)})" if causes else problem
 
 
 def _open_payload(file_key: bytes, header: bytes, rest: bytes) -> bytes:

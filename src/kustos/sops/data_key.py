@@ -22,6 +22,7 @@ class DataKeys:
     def __init__(self, keyring: Keyring, unwrap: Unwrap | None) -> None:
         self._keyring = keyring
         self._unwrap = unwrap
+        self.ran_programs = False
         self._answers: dict[WrappedKey, bytes] = {}
         self._failures: dict[WrappedKey, str] = {}
 
@@ -48,7 +49,12 @@ class DataKeys:
         return key in self._answers
 
     def _open_offline(self, key: WrappedKey) -> bytes:
-        return (self._age if key.service == "age" else self._pgp).unwrap(key.ciphertext)
+        if key.service == "pgp":
+            return self._pgp.unwrap(key.ciphertext)
+        try:
+            return self._age.unwrap(key.ciphertext, key.recipient)
+        finally:
+            self.ran_programs |= self._age.ran_programs
 
     def _open_remote(self, key: WrappedKey) -> bytes:
         if self._unwrap is None:
@@ -62,7 +68,7 @@ class DataKeys:
     def _age(self) -> "AgeKeys":
         from kustos.sops.age import AgeKeys
 
-        return AgeKeys(self._keyring.age)
+        return AgeKeys(self._keyring)
 
     @cached_property
     def _pgp(self) -> "PgpKeys":

@@ -17,6 +17,10 @@ class Keyring(msgspec.Struct, frozen=True):
     """OpenPGP secret keys, armored or not."""
     credentials_id: str = ""
     """Changes when the credentials for the key services do, so that a render made with the old ones is not reused."""
+    age_commands: tuple[tuple[str, str], ...] = ()
+    """The operator's commands that print age identities, each after the name of the variable that holds it."""
+    age_problems: tuple[str, ...] = ()
+    """Why further age identities could not be read. They are reported if no other opens a file."""
 
     def __repr__(self) -> str:
         return f"Keyring(<{len(self.age)} age, {len(self.pgp)} pgp>)"

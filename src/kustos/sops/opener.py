@@ -16,6 +16,11 @@ class Opener:
         self._data_keys = DataKeys(keyring, unwrap)
         self.plaintexts: set[str] = set()
 
+    @property
+    def ran_programs(self) -> bool:
+        """Whether an age plugin or a key command was run, whose answer may be another next time."""
+        return self._data_keys.ran_programs
+
     def open_file(self, data: bytes, source: Format, target: Format | None = None) -> bytes:
         """What `sops decrypt --ignore-mac` prints, given these input and output types."""
         try:

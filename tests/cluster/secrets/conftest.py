@@ -25,7 +25,7 @@ def only_loopback(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(FOREIGN_VARIABLES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG"):
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG", "XDG_CONFIG_HOME"):
         monkeypatch.setenv(name, str(tmp_path / "absent"))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")

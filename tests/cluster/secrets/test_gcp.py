@@ -62,10 +62,35 @@ async def test_controllers_own_credentials(in_process, google, monkeypatch, tmp_
     assert await in_process.decrypt(sealed_for(google, EMAIL)) == PLAIN
 
 
-async def test_key_file_cannot_make_the_controller_send_one_of_its_files(in_process, google, sops_keys, tmp_path):
+async def test_user_of_a_workforce_pool(in_process, google, sops_keys):
+    user = {"type": "external_account_authorized_user", "client_id": "c", "client_secret": "s", "refresh_token": "me"}
+    decryption = sops_keys({"sops.gcp-kms": json.dumps(user | {"token_url": f"{google.url}/token"})})
+    assert await in_process.decrypt(sealed_for(google, "me"), decryption) == PLAIN
+
+
+def impersonating(google, source):
+    url = f"{google.url}/v1/projects/-/serviceAccounts/{EMAIL}:generateAccessToken"
+    return {
+        "type": "impersonated_service_account",
+        "service_account_impersonation_url": url,
+        "source_credentials": source,
+    }
+
+
+async def test_key_file_that_impersonates(in_process, google, sops_keys):
+    file = impersonating(google, json.loads(key_file(google, "first@shop.iam.gserviceaccount.com")))
+    sealed = sealed_for(google, ("first@shop.iam.gserviceaccount.com", EMAIL))
+    assert await in_process.decrypt(sealed, sops_keys({"sops.gcp-kms": json.dumps(file)})) == PLAIN
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_key_file_cannot_make_the_controller_send_one_of_its_files(
+    nested, in_process, google, sops_keys, tmp_path
+):
     (tmp_path / "token").write_text("the controller's")
     file = {"type": "external_account", "token_url": google.url, "credential_source": {"file": str(tmp_path / "token")}}
-    with pytest.raises(BuildFailed, match="must be service_account or authorized_user"):
+    file = impersonating(google, file) if nested else file
+    with pytest.raises(BuildFailed, match="must be one of service_account, authorized_user"):
         await in_process.decrypt(sealed_for(google, EMAIL), sops_keys({"sops.gcp-kms": json.dumps(file)}))
     assert not google.requests
 

@@ -3,9 +3,8 @@ import pytest
 from kustos.api.errors import BuildFailed
 from kustos.credentials.azure import AzurePrincipal
 from kustos.credentials.errors import CredentialError
-from kustos.credentials.key_material import KeyMaterial, environment_entries
+from kustos.credentials.key_material import KeyMaterial
 from kustos.credentials.target import canonical_address
-from tests.support.sops import AgeKey
 
 
 @pytest.mark.parametrize("name", ["a.agekey", "a.asc", "sops.aws-kms", "sops.azure-kv", "sops.gcp-kms"])
@@ -27,17 +26,6 @@ def test_bad_entry_is_named_but_not_quoted(name, data):
 def test_azure_precedence(text, kind):
     """Making a credential calls nobody."""
     assert type(AzurePrincipal.parse(text.encode()).credential()).__name__ == kind
-
-
-def test_age_identities_of_the_environment(monkeypatch, tmp_path):
-    first, second, third = (AgeKey.generate().identity for _ in range(3))
-    (tmp_path / "keys.txt").write_text(third)
-    monkeypatch.setenv("SOPS_AGE_KEY", f"{first.strip()} {second.split()[-1]}")
-    monkeypatch.setenv("SOPS_AGE_KEY_FILE", str(tmp_path / "keys.txt"))
-    monkeypatch.setenv("SOPS_AGE_SSH_PRIVATE_KEY_FILE", str(tmp_path / "absent"))
-    material = KeyMaterial()
-    material.add(environment_entries(), "the environment")
-    assert material.age == [f"{first.split()[-1]}\n{second.split()[-1]}", third]
 
 
 @pytest.mark.parametrize(

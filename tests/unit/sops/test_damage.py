@@ -104,7 +104,9 @@ def test_damaged_age_messages(flags):
     message = run("age", "--recipient", key.recipient, data=b"key")
 
     def unwrap(identity, message):
-        return AgeKeys([identity.decode(errors="replace")]).unwrap(armored("AGE ENCRYPTED FILE", message))
+        return AgeKeys(Keyring(age=(identity.decode(errors="replace"),))).unwrap(
+            armored("AGE ENCRYPTED FILE", message), ""
+        )
 
     assert_right_or_refused(random.Random(0), key.identity.split()[-1].encode(), message, unwrap, b"key")
 
@@ -142,7 +144,7 @@ def test_aliases_cannot_blow_a_file_up(opener):
     [
         (Keyring(age=("# note\nAGE-SECRET-KEY-1HUNTER2",)), "line 2: not an age identity"),
         (Keyring(age=("AGE-SECRET-KEY-PQ-1" + "Q" * 58,)), "line 1: not an age identity"),
-        (Keyring(age=("AGE-PLUGIN-YUBIKEY-1HUNTER2",)), "line 1: age plugins are not supported"),
+        (Keyring(age=("AGE-PLUGIN-YUBIKEY-1HUNTER2",)), "line 1: not an age identity"),
         (Keyring(pgp=(b"HUNTER2",)), "not an OpenPGP key"),
     ],
 )

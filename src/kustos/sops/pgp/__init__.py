@@ -21,13 +21,16 @@ _HIDDEN_RECIPIENT = bytes(8)
 class PgpKeys:
     def __init__(self, files: Iterable[bytes]) -> None:
         try:
-            self._keys = [key for data in files for key in read_secret_keys(data)]
+            found = [key for data in files for key in read_secret_keys(data)]
         except _DAMAGE:
             raise SopsError("not an OpenPGP key") from None
+        self._keys = [key for key in found if isinstance(key, SecretKey)]
+        unread = sorted({key for key in found if isinstance(key, str)})
+        self._skipped = f" (keys of {' and of '.join(unread)} are not supported)" if unread else ""
 
     def unwrap(self, armored: str) -> bytes:
         if not self._keys:
-            raise SopsError("no OpenPGP secret key is configured")
+            raise SopsError(f"no OpenPGP secret key is configured{self._skipped}")
         try:
             found = list(packets(dearmor(armored.encode())))
             if not found:
@@ -35,7 +38,7 @@ class PgpKeys:
             attempts = [attempt for tag, body in found if tag == Tag.SESSION_KEY for attempt in self._attempts(body)]
         except _DAMAGE:
             raise SopsError("the encrypted data key is damaged") from None
-        problem = "no secret key matched any of the recipients"
+        problem = f"no secret key matched any of the recipients{self._skipped}"
         for key, fields in attempts:
             try:
                 return open_message(*found[-1], *key.session_key(Reader(fields)))
