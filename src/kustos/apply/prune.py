@@ -58,6 +58,9 @@ class Pruner:
     async def examine(self, stale: Mapping[str, str], wanted_ids: Collection[str]) -> list[Candidate]:
         """Reads each stale entry (an id and its API version). Changes nothing."""
 
+        # The server drops the namespace of a cluster-scoped object, so either side may spell it with one.
+        unscoped = {f"_{each.partition('_')[2]}" for each in wanted_ids}
+
         async def examine_one(entry_id: str) -> None:
             try:
                 ref = ObjectRef.parse(entry_id)
@@ -69,8 +72,7 @@ class Pruner:
             except KubeError as error:
                 await self._fail(entry_id, ref, "query", error)
                 return
-            # An entry may spell a wanted cluster-scoped object with a namespace.
-            if candidate and candidate.ref.id not in wanted_ids:
+            if candidate and candidate.ref.id not in unscoped:
                 self.result.candidates.append(candidate)
 
         await for_each(list(stale), examine_one, self._concurrency)

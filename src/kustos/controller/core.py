@@ -87,7 +87,7 @@ class Controller:
             credentials=credentials,
             targets=targets,
             wakeups=wakeups,
-            handover=Handover(client, settings, catalog, memos, artifacts, renderer, credentials, self._spawn),
+            handover=Handover(client, settings, catalog, memos, artifacts, renderer, credentials, targets, self._spawn),
             guards=DriftGuards(settings, catalog, self._live, targets, recorder, self._spawn),
         )
         if not everyone.namespace:

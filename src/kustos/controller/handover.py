@@ -13,7 +13,7 @@ import msgspec
 from kustos.api.errors import ArtifactError
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import GROUP, KIND
+from kustos.api.names import FIELD_MANAGER, GROUP, KIND
 from kustos.api.sources import Artifact, Source
 from kustos.artifacts import ArtifactStore, Unpacked
 from kustos.controller.catalog import LOCAL, Catalog, cluster_of
@@ -22,9 +22,11 @@ from kustos.controller.live import Spawn
 from kustos.controller.memo import Memo
 from kustos.controller.settings import Settings
 from kustos.controller.survey import Failure, Finding, Survey
+from kustos.controller.targets import Targets
 from kustos.credentials import Credentials
 from kustos.kube.client import Client
-from kustos.kube.errors import KubeError
+from kustos.kube.errors import ApiError, KubeError
+from kustos.kube.resource import KUSTOMIZATIONS
 from kustos.render import Rendered, Renderer
 
 LIFETIME = 60.0
@@ -44,6 +46,7 @@ class Handover:
         artifacts: ArtifactStore,
         renderer: Renderer,
         credentials: Credentials,
+        targets: Targets,
         spawn: Spawn,
     ) -> None:
         self._client = client
@@ -53,6 +56,7 @@ class Handover:
         self._artifacts = artifacts
         self._renderer = renderer
         self._credentials = credentials
+        self._targets = targets
         self._spawn = spawn
         self._surveys: dict[tuple[str, Key], Survey] = {}
 
@@ -143,11 +147,20 @@ class Handover:
         finding.wants += ((cluster, each.ref, ks.key) for each in rendered.objects)
         if cluster != LOCAL or ks.spec.suspend or len(path) >= DEEPEST_NESTING:
             return
-        for child in _kustomizations_in(rendered):
+        for child, body in _kustomizations_in(rendered):
             existing = self._catalog.get(child.key)
             is_news = existing is None or (not settled and existing.spec != child.spec)
-            if is_news and child.source_key == ks.source_key and child.key not in path:
-                await self._explore(child, unpacked, finding, False, path | {child.key})
+            if not is_news or child.source_key != ks.source_key or child.key in path:
+                continue
+            try:
+                async with self._targets.open(ks) as target:
+                    await target.client.apply(KUSTOMIZATIONS, child.key, body, manager=FIELD_MANAGER, dry_run=True)
+            except KubeError as error:
+                # Nothing is read for a child that its parent may not create. A missing namespace has nothing to read.
+                if not (isinstance(error, ApiError) and error.object_missing):
+                    finding.inconclusive |= error.transient
+                    continue
+            await self._explore(child, unpacked, finding, False, path | {child.key})
 
     async def _render(self, ks: Kustomization, unpacked: Unpacked) -> Rendered:
         inputs, unwrap = await render_inputs(self._client, self._credentials, self._settings, ks)
@@ -165,7 +178,7 @@ def _identity(ks: Kustomization) -> tuple[str, int]:
     return ks.metadata.uid, ks.metadata.generation
 
 
-def _kustomizations_in(rendered: Rendered) -> Iterator[Kustomization]:
+def _kustomizations_in(rendered: Rendered) -> Iterator[tuple[Kustomization, bytes]]:
     for each in rendered.objects:
         if each.ref.group_kind == (GROUP, KIND):
             try:
@@ -173,4 +186,4 @@ def _kustomizations_in(rendered: Rendered) -> Iterator[Kustomization]:
             except msgspec.ValidationError:
                 continue  # The server will refuse it too.
             # A UID written in a file must not reach another Kustomization's cache.
-            yield msgspec.structs.replace(child, metadata=msgspec.structs.replace(child.metadata, uid=""))
+            yield msgspec.structs.replace(child, metadata=msgspec.structs.replace(child.metadata, uid="")), each.body
