@@ -9,6 +9,7 @@ from contextlib import suppress
 import structlog
 from prometheus_client import Counter
 
+from kustos.api.backoff import backoff
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import API_VERSION, KIND
 from kustos.events.backlog import Backlog
@@ -21,7 +22,8 @@ log = structlog.get_logger()
 
 ANNOTATION_PREFIX = "event.toolkit.fluxcd.io/"
 SENDERS = 4
-RETRY_PAUSES = (1.0, 2.0, 4.0, 8.0)
+RETRIES = 4
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 8.0
 OVERFLOW_LOG_PERIOD = 60.0
 
 _DROPPED = Counter("kustos_events_dropped_total", "Events given up on.", ["sink", "cause"])
@@ -106,13 +108,13 @@ class _Outbox:
                 self.backlog.done(event)
 
     async def _deliver(self, event: Event) -> None:
-        for attempt, pause in enumerate((*RETRY_PAUSES, None)):
+        for attempt in range(RETRIES + 1):
             try:
                 return await self.sink.send(event, again=attempt > 0)
             except Undelivered as error:
-                if pause is None or not error.retry:
+                if attempt == RETRIES or not error.retry:
                     raise
-                await asyncio.sleep(pause)
+                await asyncio.sleep(backoff(attempt, FIRST_PAUSE, LONGEST_PAUSE))
         return None
 
     def _overflowed(self, _event: Event) -> None:

@@ -16,6 +16,7 @@ import msgspec
 import structlog
 from prometheus_client import Counter
 
+from kustos.api.backoff import backoff
 from kustos.api.meta import Key, version_number
 from kustos.kube.client import BaseClient
 from kustos.kube.errors import ApiError, KubeError
@@ -23,7 +24,7 @@ from kustos.kube.resource import Resource
 
 WATCH_SECONDS = (300, 600)
 SILENCE = 150.0  # Bookmarks come about once a minute at best.
-LONGEST_BACKOFF = 15.0
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.2, 15.0
 RECONNECT_GRACE = 10.0
 METADATA_PAGE = 2500
 OBJECTS_PER_INTERVAL = 1000
@@ -271,4 +272,4 @@ class Watcher:
         self.failure = error
         lasting = isinstance(error, ApiError) and error.code in (403, 404, 405)
         longest = max(self._audit_interval, LONGEST_BACKOFF) if lasting else LONGEST_BACKOFF
-        await asyncio.sleep(min(0.1 * 2 ** min(failures, 12), longest) * random.uniform(0.7, 1))
+        await asyncio.sleep(backoff(failures - 1, FIRST_BACKOFF, longest) * random.uniform(0.7, 1))
