@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import os
 import re
-import urllib.request
 from collections.abc import Callable
 from typing import IO, Protocol
 
@@ -12,10 +11,15 @@ import aiohttp
 from blake3 import blake3
 from yarl import URL
 
+from kustos.api.backoff import backoff
+from kustos.api.duration import format_duration
 from kustos.api.errors import ArtifactError, ArtifactMissing, describe
+from kustos.network.session import Session
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
-_SILENCE = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=30)
+# A download has stalled when so few bytes arrive in so many seconds. A limit on silence alone would miss a trickle.
+STALL_BYTES, STALL_SECONDS = 16 << 10, 30.0
+_CONNECT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 
 
 class _Hash(Protocol):
@@ -39,8 +43,7 @@ class Downloader:
     def __init__(self, *, retries: int, max_bytes: int) -> None:
         self._retries = retries
         self._max_bytes = max_bytes
-        self._session: aiohttp.ClientSession | None = None
-        self._proxies = urllib.request.getproxies_environment()
+        self._session: Session | None = None
 
     async def fetch(self, url: str, digest: str, into: IO[bytes], on_retry: Callable[[str], None]) -> None:
         """`into` ends up holding exactly the bytes that have this digest. Raises ArtifactError."""
@@ -56,11 +59,12 @@ class Downloader:
             except _Transient as error:
                 if attempt == self._retries:
                     problem = f"giving up after {attempt + 1} attempt(s): {error}"
-                    raise ArtifactError(f"failed to download archive from {shown}: {problem}") from None
+                    raise ArtifactError(f"failed to download archive from {shown}: {problem}", transient=True) from None
                 on_retry(str(error))
             except ArtifactError as error:
-                raise type(error)(f"failed to download archive from {shown}: {error}") from None
-            await asyncio.sleep(min(FIRST_PAUSE * 2 ** min(attempt, 10), LONGEST_PAUSE))
+                message = f"failed to download archive from {shown}: {error}"
+                raise type(error)(message, transient=error.transient) from None
+            await asyncio.sleep(backoff(attempt, FIRST_PAUSE, LONGEST_PAUSE))
         if actual != expected:
             raise ArtifactError(
                 f"failed to verify archive: computed digest '{algorithm}:{actual}' doesn't match provided '{digest}'"
@@ -72,41 +76,35 @@ class Downloader:
             await self._session.close()
 
     async def _attempt(self, url: URL, digest: _Hash, into: IO[bytes]) -> str:
+        clock = asyncio.get_running_loop().time
+        size = size_at_check = 0
+        stall = asyncio.timeout(STALL_SECONDS)
         try:
-            async with self._connect().get(url, proxy=self._proxy(url)) as response:
+            async with stall, await self._connect().follow("GET", url) as response:
                 _check_status(response)
-                size = 0
                 async for chunk in response.content.iter_any():
                     size += len(chunk)
                     if max(size, response.content_length or 0) > self._max_bytes:
                         raise ArtifactError(f"it is over the limit of {self._max_bytes} bytes")
                     digest.update(chunk)
                     into.write(chunk)
+                    if size - size_at_check >= STALL_BYTES:
+                        size_at_check = size
+                        stall.reschedule(clock() + STALL_SECONDS)
         except (aiohttp.ClientConnectorCertificateError, aiohttp.TooManyRedirects, ValueError) as error:
             raise ArtifactError(_cause(error)) from None
         except (aiohttp.ClientError, TimeoutError) as error:
+            if stall.expired():
+                # Not retried here: that would keep the status silent for minutes, and a newer artifact waiting.
+                problem = f"it stalled for {format_duration(STALL_SECONDS)} after {size} bytes"
+                raise ArtifactError(problem, transient=True) from None
             raise _Transient(_cause(error)) from None
         return digest.hexdigest()
 
-    def _connect(self) -> aiohttp.ClientSession:
+    def _connect(self) -> Session:
         if self._session is None:
-            self._session = aiohttp.ClientSession(
-                # No limit on connections, which a slow server could otherwise use up for everyone.
-                connector=aiohttp.TCPConnector(limit=0),
-                timeout=_SILENCE,
-                auto_decompress=False,
-                headers={"Accept-Encoding": "identity"},
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
+            self._session = Session(timeout=_CONNECT, auto_decompress=False, headers={"Accept-Encoding": "identity"})
         return self._session
-
-    def _proxy(self, url: URL) -> str | None:
-        proxy, host = self._proxies.get(url.scheme), url.host or ""
-        if not proxy or host in ("localhost", "::1") or host.startswith("127."):
-            return None
-        if urllib.request.proxy_bypass(f"{host}:{url.port}") or urllib.request.proxy_bypass(host.rstrip(".")):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _cause(error: Exception) -> str:

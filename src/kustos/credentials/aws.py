@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from kustos.credentials.cache import Expiring
@@ -18,6 +19,7 @@ from kustos.credentials.http import text_at
 from kustos.credentials.identity import Identity, annotation
 from kustos.credentials.sdk import SOCKET_TIMEOUT
 from kustos.credentials.target import Access, Target, access
+from kustos.network.tls import Tls
 from kustos.sops import WrappedKey
 
 # The region becomes part of a host's name, so it must look like one: with "s3", that host is somebody's bucket.
@@ -119,7 +121,9 @@ async def _call(
 def _controller_keys(region: str) -> Expiring[AwsKeys]:
     import boto3
 
-    found = boto3.Session(region_name=region).get_credentials()
+    session = boto3.Session(region_name=region)
+    session.events.register("before-send", _sender())
+    found = session.get_credentials()
     if found is None:
         raise CredentialError(
             "no AWS credentials: there is no sops.aws-kms or service account, and the controller has none"
@@ -146,7 +150,7 @@ def _client(service: str, region: str, keys: AwsKeys | None) -> Any:
         signature_version=None if keys else UNSIGNED,
     )
     with _session_lock:
-        return _session().client(
+        client = _session().client(
             service,
             region_name=region,
             config=config,
@@ -154,6 +158,18 @@ def _client(service: str, region: str, keys: AwsKeys | None) -> Any:
             aws_secret_access_key=keys and keys.secret,
             aws_session_token=keys and keys.session_token,
         )
+    client.meta.events.register("before-send", _sender())
+    return client
+
+
+def _sender() -> Any:
+    """Sends with our trust and proxies. AWS_CA_BUNDLE replaces the system's authorities, as in every AWS SDK."""
+    from botocore.session import get_session
+
+    from kustos.network.blocking import botocore_sender, sdk_tls
+
+    bundle = get_session().get_config_variable("ca_bundle")
+    return botocore_sender(Tls(Path(bundle).read_bytes) if bundle else sdk_tls(), SOCKET_TIMEOUT)
 
 
 def _eks_token(keys: AwsKeys, region: str, cluster: str) -> str:

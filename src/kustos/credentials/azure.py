@@ -35,9 +35,6 @@ _CLUSTER_ID = re.compile(
 )
 _AKS_SCOPE = "6dae42f8-4368-4678-94ff-3960e28e3630/.default"  # the same application in every tenant
 _AKS_API_VERSION = "2024-09-01"
-_NETWORK: dict[str, Any] = {"connection_timeout": SOCKET_TIMEOUT, "read_timeout": SOCKET_TIMEOUT, "retry_total": 1}
-# The authority is the operator's, or is sent only the secret of the tenant that named it: nobody need vouch for it.
-_LOGIN: dict[str, Any] = _NETWORK | {"disable_instance_discovery": True}
 
 # These log each refusal as the service worded it. We report it ourselves, masked.
 for _library in ("azure", "msal"):
@@ -81,8 +78,8 @@ class AzurePrincipal:
         from azure.identity import CertificateCredential, ClientSecretCredential, ManagedIdentityCredential
 
         if not self.tenant_id:
-            return ManagedIdentityCredential(client_id=self.client_id, **_NETWORK)
-        login = _LOGIN | {"authority": self.authority or "login.microsoftonline.com"}
+            return ManagedIdentityCredential(client_id=self.client_id, **_network())
+        login = _login() | {"authority": self.authority or "login.microsoftonline.com"}
         if not self.certificate:
             return ClientSecretCredential(self.tenant_id, self.client_id, self.secret, **login)
         return CertificateCredential(
@@ -189,7 +186,7 @@ async def _identity_token(identity: Identity, scope: str, audiences: Sequence[st
         def federated() -> Any:
             from azure.identity import ClientAssertionCredential
 
-            return ClientAssertionCredential(tenant, client, lambda: proof.value, **_NETWORK)
+            return ClientAssertionCredential(tenant, client, lambda: proof.value, **_network())
 
         return await _token(identity, federated, scope)
 
@@ -204,6 +201,21 @@ async def _token(identity: Identity, make_credential: Callable[[], Any], scope: 
     return await identity.call_sdk("azure", "get an Azure access token", fetch)
 
 
+def _network() -> dict[str, Any]:
+    """Returns the options that make a client use our trust and proxies."""
+    from azure.core.pipeline.transport import RequestsTransport
+
+    from kustos.network.blocking import blocking_session, sdk_tls
+
+    timeouts = {"connection_timeout": SOCKET_TIMEOUT, "read_timeout": SOCKET_TIMEOUT}
+    return {"transport": RequestsTransport(session=blocking_session(sdk_tls()), **timeouts), "retry_total": 1}
+
+
+def _login() -> dict[str, Any]:
+    # The authority is the operator's, or is sent only the secret of the tenant that named it: nobody need vouch for it.
+    return _network() | {"disable_instance_discovery": True}
+
+
 def _controller_credential() -> Any:
     """The first that is configured. Unlike the SDK's default chain, this never runs a program such as `az`."""
     from azure.identity import EnvironmentCredential, ManagedIdentityCredential, WorkloadIdentityCredential
@@ -211,10 +223,10 @@ def _controller_credential() -> Any:
     env = os.environ
     if env.get("AZURE_TENANT_ID") and env.get("AZURE_CLIENT_ID"):
         if any(env.get(f"AZURE_{name}") for name in ("CLIENT_SECRET", "CLIENT_CERTIFICATE_PATH", "PASSWORD")):
-            return EnvironmentCredential(**_LOGIN)
+            return EnvironmentCredential(**_login())
         if env.get("AZURE_FEDERATED_TOKEN_FILE"):
-            return WorkloadIdentityCredential(**_NETWORK)
-    return ManagedIdentityCredential(client_id=env.get("AZURE_CLIENT_ID"), **_NETWORK)
+            return WorkloadIdentityCredential(**_network())
+    return ManagedIdentityCredential(client_id=env.get("AZURE_CLIENT_ID"), **_network())
 
 
 def _decrypt(key: WrappedKey, ciphertext: bytes, token: Expiring[str]) -> bytes:
@@ -226,6 +238,6 @@ def _decrypt(key: WrappedKey, ciphertext: bytes, token: Expiring[str]) -> bytes:
             return AccessToken(token.value, int(token.expires))
 
     key_id = f"{key.recipient.rstrip('/')}/keys/{key.name}/{key.version}".rstrip("/")
-    options = _NETWORK | {"verify_challenge_resource": False, "permit_redirects": False}
+    options = _network() | {"verify_challenge_resource": False, "permit_redirects": False}
     with CryptographyClient(key_id, IssuedToken(), **options) as client:
         return client.decrypt(EncryptionAlgorithm.rsa_oaep_256, ciphertext).plaintext

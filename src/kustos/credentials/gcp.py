@@ -168,7 +168,11 @@ async def _token(identity: Identity, make_credentials: Callable[[], Any]) -> Exp
 def _transport() -> Any:
     from google.auth.transport.requests import Request
 
-    return partial(Request(), timeout=SOCKET_TIMEOUT)
+    from kustos.network.blocking import blocking_session, bypass_proxy, sdk_tls
+
+    session = blocking_session(sdk_tls())
+    bypass_proxy(session, os.environ.get("GCE_METADATA_HOST") or "metadata.google.internal")  # as Go's client does
+    return partial(Request(session), timeout=SOCKET_TIMEOUT)
 
 
 def _controller_credentials() -> Any:
@@ -204,9 +208,12 @@ def _decrypt(name: str, ciphertext: bytes, token: str) -> bytes:
     from google.cloud.kms_v1 import KeyManagementServiceClient
     from google.oauth2.credentials import Credentials
 
+    from kustos.network.blocking import adopt, sdk_tls
+
     universe = os.environ.get("SOPS_GCP_KMS_UNIVERSE_DOMAIN") or "googleapis.com"
     options = {"api_endpoint": os.environ.get("SOPS_GCP_KMS_ENDPOINT") or None, "universe_domain": universe}
     credentials = Credentials(token, universe_domain=universe)
     # REST, which unlike gRPC starts no threads of its own.
     with KeyManagementServiceClient(credentials=credentials, transport="rest", client_options=options) as client:
+        adopt(client.transport._session, sdk_tls())  # type: ignore[attr-defined]  # It takes no session of ours.
         return client.decrypt(name=name, ciphertext=ciphertext, retry=None, timeout=SOCKET_TIMEOUT).plaintext

@@ -1,6 +1,5 @@
 """One JSON request, for the services that need no SDK. The address may be a tenant's, so the answer is bounded."""
 
-import ssl
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,10 @@ from kustos.api.errors import describe
 from kustos.api.meta import Json
 from kustos.credentials import sdk
 from kustos.credentials.errors import CredentialError, ServiceRefused, ServiceUnreachable
-from kustos.kube.kubeconfig_network import proxy_from_environment
+from kustos.network import NetworkConfigError
+from kustos.network.proxy import parse_proxy
+from kustos.network.session import Session
+from kustos.network.tls import Tls
 
 _MAX_ANSWER_BYTES = 1 << 20
 
@@ -23,24 +25,22 @@ async def request_json(
     headers: Mapping[str, str],
     body: Json | None = None,
     *,
-    tls: ssl.SSLContext | None = None,
+    tls: Tls | None = None,
     server_name: str | None = None,
     proxy: str | None = None,
 ) -> Json:
     """Follows one redirect of the kind that a standby Vault sends, but never from HTTPS down to HTTP."""
     timeout = aiohttp.ClientTimeout(total=sdk.DEADLINE, connect=sdk.SOCKET_TIMEOUT, sock_read=sdk.SOCKET_TIMEOUT)
     try:
-        async with aiohttp.ClientSession(headers=headers, timeout=timeout, auto_decompress=False) as session:
+        chosen_proxy = parse_proxy(proxy, "the proxy") if proxy else None
+        async with Session(tls, proxy=chosen_proxy, headers=headers, timeout=timeout, auto_decompress=False) as session:
             for may_redirect in (True, False):
-                async with session.request(
+                async with await session.request(
                     method,
                     url,
                     json=body,
-                    allow_redirects=False,
                     skip_auto_headers=("Accept-Encoding",),
-                    ssl=tls or True,
                     server_hostname=server_name if url.scheme == "https" else None,
-                    proxy=proxy or proxy_from_environment(url),
                 ) as response:
                     moved = url.join(URL(response.headers.get("Location", "")))
                     if not (may_redirect and response.status == 307 and moved.scheme in ("https", url.scheme)):
@@ -48,6 +48,8 @@ async def request_json(
                     url = moved
     except (aiohttp.ClientConnectionError, TimeoutError) as error:
         raise ServiceUnreachable(f"{url.origin()} is unreachable: {describe(error)}") from None
+    except NetworkConfigError as error:
+        raise CredentialError(f"cannot reach {url.origin()}: {error}") from None
     except (aiohttp.ClientError, ValueError) as error:  # these quote what was sent or received
         raise CredentialError(f"the exchange with {url.origin()} failed: {type(error).__name__}") from None
     raise AssertionError("the second turn returns")

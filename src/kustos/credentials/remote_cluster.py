@@ -3,8 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable
 
-from yarl import URL
-
 from kustos.credentials import aws, azure, gcp
 from kustos.credentials.cache import Expiring, ExpiringCache
 from kustos.credentials.errors import CredentialError
@@ -14,7 +12,8 @@ from kustos.credentials.target import Access, Target, access, canonical_address
 from kustos.kube.config import ClusterConfig, Headers
 from kustos.kube.errors import KubeError
 from kustos.kube.kubeconfig_auth import bearer
-from kustos.kube.kubeconfig_network import proxy_from_environment, tls_context
+from kustos.network import NetworkConfigError
+from kustos.network.tls import Tls
 
 
 async def _generic_access(target: Target, identity: Identity) -> Expiring[Access]:
@@ -50,8 +49,11 @@ class RemoteCluster:
         await self._renew()
         if self._config is None:
             address, authority, _ = self._access
-            proxy = proxy_from_environment(URL(address))
-            self._config = ClusterConfig(address, tls_context(authority), self._headers, self._forget, proxy=proxy)
+            try:
+                tls = Tls(lambda: authority).load() if authority else None
+            except NetworkConfigError as error:
+                raise CredentialError(str(error)) from None
+            self._config = ClusterConfig(address, tls, self._headers, self._forget)
         return self._config
 
     async def _renew(self) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import ssl
 import time
 from pathlib import Path
 
@@ -19,6 +18,8 @@ from kustos.credentials.identity import Identity
 from kustos.credentials.retry import RETRIES
 from kustos.kube.errors import KubeError
 from kustos.kube.resource import CONFIG_MAPS
+from kustos.network.roots import read_files
+from kustos.network.tls import KeyPair, Tls
 from kustos.sops import WrappedKey
 from kustos.yamlio import YamlError
 from kustos.yamlio.reader import load_first_yaml11
@@ -169,7 +170,7 @@ async def _post(url: URL, body: Json, token: str = "") -> Json:
     )
 
 
-def _tls() -> ssl.SSLContext | None:
+def _tls() -> Tls | None:
     """The variables of Vault's own client. Their files are read each time, since they rotate."""
     ca_file, ca_text, ca_folder, certificate, key, skip = (
         os.environ.get(f"VAULT_{name}") or None
@@ -177,15 +178,17 @@ def _tls() -> ssl.SSLContext | None:
     )
     if not (ca_file or ca_text or ca_folder or certificate or skip):
         return None
+
+    def authorities() -> bytes:
+        if ca_file:
+            return Path(ca_file).read_bytes()
+        return ca_text.encode() if ca_text else read_files(sorted(Path(ca_folder or "").rglob("*")))
+
+    def key_pair() -> KeyPair:
+        return (Path(certificate).read_bytes(), Path(key or certificate).read_bytes()) if certificate else (b"", b"")
+
+    insecure = (skip or "").lower() in ("1", "t", "true")
     try:
-        if ca_folder and not (ca_file or ca_text):
-            ca_text = "\n".join(path.read_text() for path in Path(ca_folder).rglob("*") if path.is_file())
-        context = ssl.create_default_context(cafile=ca_file, cadata=None if ca_file else ca_text)
-        if certificate:
-            context.load_cert_chain(certificate, key, password=lambda: "")
-    except (OSError, ValueError, TypeError) as error:
+        return Tls(authorities if ca_file or ca_text or ca_folder else None, key_pair, insecure=insecure).load()
+    except (OSError, ValueError) as error:
         raise CredentialError(f"the controller's VAULT_* certificates cannot be used: {error}") from None
-    if (skip or "").lower() in ("1", "t", "true"):
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context

@@ -7,7 +7,6 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from kustos import __version__
 from kustos.api.errors import describe
 from kustos.api.meta import Json, Key
 from kustos.api.names import CONTROLLER
@@ -15,8 +14,8 @@ from kustos.events.event import Event
 from kustos.events.series import Series, SeriesBook
 from kustos.kube.client import Client
 from kustos.kube.errors import ApiError, KubeError, Unreachable
-from kustos.kube.kubeconfig_network import proxy_from_environment
 from kustos.kube.resource import EVENTS
+from kustos.network.session import Session
 
 POST_TIMEOUT = 5.0
 
@@ -100,9 +99,8 @@ class NotificationSink:
 
     def __init__(self, address: str, instance: str) -> None:
         self._url = URL(address)
-        self._proxy = proxy_from_environment(self._url)
         self._instance = instance
-        self._session: aiohttp.ClientSession | None = None
+        self._session: Session | None = None
 
     async def send(self, event: Event, *, again: bool) -> None:
         body = {
@@ -116,16 +114,17 @@ class NotificationSink:
             "reportingInstance": self._instance,
         }
         if self._session is None:
-            headers = {"Content-Type": "application/json", "User-Agent": f"kustos/{__version__}"}
-            self._session = aiohttp.ClientSession(headers=headers, cookie_jar=aiohttp.DummyCookieJar())
+            self._session = Session(headers={"Content-Type": "application/json"})
         try:
             async with (
                 asyncio.timeout(POST_TIMEOUT),
-                self._session.post(self._url, data=msgspec.json.encode(body), proxy=self._proxy) as reply,
+                await self._session.follow("POST", self._url, msgspec.json.encode(body)) as reply,
             ):
                 await reply.read()
         except aiohttp.ClientResponseError as error:  # Its text holds the URL, and so perhaps a password.
             raise Undelivered(error.message, retry=True) from None
+        except ValueError as error:  # A bad proxy, or a bad redirect.
+            raise Undelivered(describe(error), retry=False) from error
         except (aiohttp.ClientError, OSError) as error:
             raise Undelivered(describe(error), retry=True) from error
         # 429 is how the receiver says that it has seen this event lately.

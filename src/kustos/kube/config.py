@@ -1,8 +1,9 @@
 """Where a cluster is, and how to prove who is calling."""
 
-import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+
+from kustos.network.tls import Tls
 
 Headers = Sequence[tuple[str, str]]
 
@@ -14,11 +15,16 @@ async def _anonymous() -> Headers:
 @dataclass(frozen=True)
 class ClusterConfig:
     server: str
-    tls: ssl.SSLContext | None = None
+    # With none, the system's authorities are trusted.
+    tls: Tls | None = None
     # Asked before every request, so that tokens can rotate. It must be cheap.
     headers: Callable[[], Awaitable[Headers]] = field(default=_anonymous, repr=False)
     # Told of a 401, so that a cached token can be dropped.
     on_unauthorized: Callable[[], None] | None = None
     server_name: str | None = None
+    # With none, the environment's proxy is used.
     proxy: str | None = field(default=None, repr=False)
     namespace: str = "default"
+    # Which settings were ignored. Errors add the first to a 401 or 403, and the second to a failed verification.
+    credential_hint: str = ""
+    trust_hint: str = ""

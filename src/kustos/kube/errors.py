@@ -42,7 +42,7 @@ class _Status(msgspec.Struct):
 class ApiError(KubeError):
     """The server refused. The message may quote the request, secrets included."""
 
-    def __init__(self, code: int, body: bytes) -> None:
+    def __init__(self, code: int, body: bytes, hint: str = "") -> None:
         try:
             status = msgspec.json.decode(body, type=_Status)
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -50,7 +50,8 @@ class ApiError(KubeError):
         self.code = code or status.code
         self.reason = status.reason
         self.subject = status.details.name if status.details else ""
-        super().__init__(status.message or f"the API server answered {self.code} {status.reason}".strip())
+        message = status.message or f"the API server answered {self.code} {status.reason}".strip()
+        super().__init__(f"{message} ({hint})" if hint else message)
 
     @property
     def object_missing(self) -> bool:

@@ -2,7 +2,7 @@
 
 import base64
 import os
-import ssl
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,7 +11,9 @@ from yarl import URL
 from kustos.kube.config import ClusterConfig, Headers
 from kustos.kube.kubeconfig_auth import ExecPlugin, TokenFile, bearer, header
 from kustos.kube.kubeconfig_file import KubeconfigError, Selection, Server, User, content, parse, read, select
-from kustos.kube.kubeconfig_network import is_loopback, load_client_certificate, proxy_from_environment, tls_context
+from kustos.network import NetworkConfigError
+from kustos.network.proxy import is_loopback, parse_proxy, proxy_for
+from kustos.network.tls import KeyPair, Tls
 
 __all__ = ["KubeconfigError", "load_config", "pod_namespace", "tenant_config"]
 
@@ -41,8 +43,6 @@ def tenant_config(data: bytes, *, allow_exec: bool, allow_insecure_tls: bool) ->
     """From a Secret that a tenant wrote. It is rebuilt from the allowed fields, so it can read none of our files."""
     try:
         server, user, namespace = select([parse(data)])
-        if server.certificate_authority and not server.certificate_authority_data:
-            raise KubeconfigError("certificate-authority names a file; use certificate-authority-data")
         allowed_server = Server(
             server=server.server,
             tls_server_name=server.tls_server_name,
@@ -59,9 +59,15 @@ def tenant_config(data: bytes, *, allow_exec: bool, allow_insecure_tls: bool) ->
             client_key_data=user.client_key_data,
             exec=user.exec if allow_exec else None,
         )
-        if allowed_user == User():
-            _explain_lost_credentials(user)
-        return _connect(Selection(allowed_server, allowed_user, namespace), tenant=True)
+        anonymous = allowed_user == User()
+        if anonymous and user.token_file:
+            raise KubeconfigError("tokenFile names a file; use token")
+        config = _connect(Selection(allowed_server, allowed_user, namespace), tenant=True)
+        return replace(
+            config,
+            credential_hint=_ignored_credential(user) if anonymous else "",
+            trust_hint=_ignored_trust(server),
+        )
     except KubeconfigError as error:
         raise KubeconfigError(f"invalid kubeconfig: {error}") from None
 
@@ -74,16 +80,26 @@ def pod_namespace() -> str:
         return ""
 
 
-def _explain_lost_credentials(user: User) -> None:
-    """Going on as nobody would end in a 401 or a 403 that does not say why."""
+def _ignored_credential(user: User) -> str:
+    """Says why a tenant's requests go out with no credential."""
     if user.exec:
-        raise KubeconfigError("exec is not allowed unless the controller runs with --insecure-kubeconfig-exec")
-    if user.token_file:
-        raise KubeconfigError("tokenFile names a file; use token")
+        return "the kubeconfig's exec is not allowed unless the controller runs with --insecure-kubeconfig-exec"
     if user.client_certificate or user.client_key:
-        raise KubeconfigError("client-certificate or client-key names a file; use the fields that end in -data")
+        return "the kubeconfig's client-certificate or client-key names a file; use the fields that end in -data"
     if user.auth_provider:
-        raise KubeconfigError("auth-provider is not allowed; use a token or a client certificate")
+        return "the kubeconfig's auth-provider is not allowed; use a token or a client certificate"
+    return ""
+
+
+def _ignored_trust(server: Server) -> str:
+    """Says why a tenant's server is verified against the system's authorities."""
+    if server.certificate_authority_data:
+        return ""
+    if server.certificate_authority:
+        return "the kubeconfig's certificate-authority names a file; use certificate-authority-data"
+    if server.insecure_skip_tls_verify:
+        return "the kubeconfig's insecure-skip-tls-verify needs the controller's --insecure-kubeconfig-tls"
+    return ""
 
 
 def _in_cluster() -> Selection:
@@ -98,19 +114,28 @@ def _in_cluster() -> Selection:
 
 def _connect(selection: Selection, *, tenant: bool = False) -> ClusterConfig:
     server, user, namespace = selection
-    authority = content("certificate-authority", server.certificate_authority_data, server.certificate_authority)
-    certificate = content("client-certificate", user.client_certificate_data, user.client_certificate)
-    key = content("client-key", user.client_key_data, user.client_key)
+
+    def read_authority() -> bytes:
+        return content("certificate-authority", server.certificate_authority_data, server.certificate_authority)
+
+    def read_key_pair() -> KeyPair:
+        certificate = content("client-certificate", user.client_certificate_data, user.client_certificate)
+        return certificate, content("client-key", user.client_key_data, user.client_key)
+
+    authority, (certificate, _) = read_authority(), read_key_pair()
     scheme = "https" if authority or certificate or server.insecure_skip_tls_verify else "http"
-    url = _url("server", server.server if "://" in server.server else f"{scheme}://{server.server}").with_user(None)
+    url = _server_url(server.server if "://" in server.server else f"{scheme}://{server.server}")
 
     tls = None
-    if url.scheme == "https":
-        if authority and server.insecure_skip_tls_verify:
-            raise KubeconfigError("a certificate authority and insecure-skip-tls-verify exclude each other")
-        tls = tls_context(authority, insecure=server.insecure_skip_tls_verify)
-        if certificate or key:
-            load_client_certificate(tls, certificate, key)
+    try:
+        proxy = parse_proxy(server.proxy_url, "proxy-url") if server.proxy_url else proxy_for(url)
+        if url.scheme == "https":
+            if authority and server.insecure_skip_tls_verify:
+                raise KubeconfigError("a certificate authority and insecure-skip-tls-verify exclude each other")
+            tls = Tls(read_authority if authority else None, read_key_pair, insecure=server.insecure_skip_tls_verify)
+            tls.load()
+    except NetworkConfigError as error:
+        raise KubeconfigError(str(error)) from None
     impersonation = _impersonation(user)
     if not tls and not is_loopback(url.host or ""):
         user = User()  # As with kubectl, no credential crosses a network in the clear.
@@ -121,30 +146,29 @@ def _connect(selection: Selection, *, tenant: bool = False) -> ClusterConfig:
     async def headers() -> Headers:
         return [*await changing.headers(), *fixed] if changing else fixed
 
-    proxy = server.proxy_url or proxy_from_environment(url)
     return ClusterConfig(
         server=str(url),
         tls=tls,
         headers=headers,
         on_unauthorized=changing.forget if changing else None,
         server_name=server.tls_server_name if tls and server.tls_server_name else None,
-        proxy=str(_url("the proxy", proxy)) if proxy else None,
+        proxy=str(proxy) if proxy else None,
         namespace=namespace,
     )
 
 
-def _url(what: str, text: str) -> URL:
+def _server_url(text: str) -> URL:
     try:
         url = URL(text)
         if url.scheme in ("http", "https") and url.host and url.port:
-            return url
+            return url.with_user(None)
     except ValueError:
         pass
-    raise KubeconfigError(f"{what} is not an http or https URL")
+    raise KubeconfigError("server is not an http or https URL")
 
 
 def _changing_credential(
-    server: Server, user: User, authority: bytes, tls: ssl.SSLContext | None, *, tenant: bool
+    server: Server, user: User, authority: bytes, tls: Tls | None, *, tenant: bool
 ) -> TokenFile | ExecPlugin | None:
     if user.token_file:
         return TokenFile(Path(user.token_file), fallback=user.token)

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import os
-import ssl
 import sys
 import time
 from contextlib import suppress
@@ -15,14 +14,13 @@ import msgspec
 
 from kustos.kube.config import Headers
 from kustos.kube.kubeconfig_file import Exec, KubeconfigError
-from kustos.kube.kubeconfig_network import load_client_certificate
+from kustos.network import NetworkConfigError
+from kustos.network.tls import Tls
 
 TOKEN_FILE_PERIOD = 60.0
 PLUGIN_TIMEOUT = 60.0
 INTERACTIVE_PLUGIN_TIMEOUT = 600.0
 EXPIRY_MARGIN = 10.0
-# Longer than an idle connection is kept, so that none made with an old certificate outlives it.
-RECONNECT_PERIOD = 65.0
 
 
 def header(name: str, value: str) -> tuple[str, str]:
@@ -80,24 +78,20 @@ class ExecPlugin:
     A tenant's plugin gets no terminal, and what it prints is not quoted, since the error ends up in a status.
     """
 
-    def __init__(self, spec: Exec, cluster: dict[str, Any], tls: ssl.SSLContext | None, *, tenant: bool) -> None:
+    def __init__(self, spec: Exec, cluster: dict[str, Any], tls: Tls | None, *, tenant: bool) -> None:
         self._spec = spec
         self._cluster = cluster
         self._tls = tls
         self._tenant = tenant
         self._lock = asyncio.Lock()
         self._headers: Headers = ()
-        self._certificate = ""
         self._expires = 0.0
-        self._reconnect_until = 0.0
 
     async def headers(self) -> Headers:
         if time.time() >= self._expires:
             async with self._lock:
                 if time.time() >= self._expires:
                     self._accept(await self._run())
-        if time.monotonic() < self._reconnect_until:
-            return [*self._headers, ("Connection", "close")]
         return self._headers
 
     def forget(self) -> None:
@@ -111,11 +105,11 @@ class ExecPlugin:
         certificate = status.client_certificate_data or ""
         if not (status.token or certificate):
             raise self._error("gave neither a token nor a client certificate")
-        if self._tls and certificate and certificate != self._certificate:
-            load_client_certificate(self._tls, certificate.encode(), (status.client_key_data or "").encode())
-            if self._certificate:
-                self._reconnect_until = time.monotonic() + RECONNECT_PERIOD
-            self._certificate = certificate
+        if self._tls and certificate:
+            try:
+                self._tls.present((certificate.encode(), (status.client_key_data or "").encode()))
+            except NetworkConfigError as error:
+                raise self._error(f"gave an unusable certificate: {error}") from None
         self._headers = bearer(status.token) if status.token else ()
         expiry = status.expiration_timestamp
         self._expires = expiry.timestamp() - EXPIRY_MARGIN if expiry else math.inf

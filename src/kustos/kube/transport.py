@@ -11,19 +11,23 @@ import aiohttp
 from prometheus_client import Counter
 from yarl import URL
 
-from kustos import __version__
+from kustos.api.backoff import backoff
 from kustos.api.errors import describe
 from kustos.kube.config import ClusterConfig, Headers
 from kustos.kube.errors import ApiError, Unreachable
+from kustos.kube.server_warnings import log_warnings
+from kustos.network import NetworkConfigError
+from kustos.network.proxy import parse_proxy
+from kustos.network.session import Session
 
 REQUEST_TIMEOUT = 65.0  # Just past the server's own, whose error says more.
 CONNECT_TIMEOUT = 10.0
 ATTEMPTS = 5
-LONGEST_PAUSE = 10.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
 
 _REQUESTS = Counter("rest_client_requests_total", "Requests to API servers.", ["code", "host", "method"])
 _SHED = (429, 502, 503)
-_NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
+_NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError, NetworkConfigError)
 
 
 class Request(NamedTuple):
@@ -50,13 +54,14 @@ class Transport:
         self._server = str(URL(config.server)).rstrip("/")
         url = URL(self._server)
         self.host = f"{url.host}:{url.port}"
-        # Callers bound their own concurrency. A cap here would let a burst starve the lease and the watches.
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=config.tls or True, keepalive_timeout=60),
-            headers={"User-Agent": f"kustos/{__version__}"},
+        self._session = Session(
+            config.tls,
+            proxy=parse_proxy(config.proxy, "the proxy") if config.proxy else None,
             # Compression costs the server more than it saves inside a cluster.
             skip_auto_headers=["Accept-Encoding"],
-            cookie_jar=aiohttp.DummyCookieJar(),
+            # Each warning is a header. They can be longer and more numerous than aiohttp allows by default.
+            max_field_size=1 << 20,
+            max_headers=4096,
         )
 
     async def close(self) -> None:
@@ -66,22 +71,22 @@ class Transport:
         """Retries what the server shed, and broken connections where a repeat is harmless."""
         attempt = 0
         while True:
+            pause = backoff(attempt, FIRST_PAUSE, LONGEST_PAUSE)
             attempt += 1
             last = attempt >= request.attempts
-            pause = 0.1 * 2**attempt
             try:
                 timeout = aiohttp.ClientTimeout(total=request.timeout, sock_connect=CONNECT_TIMEOUT)
                 async with self._admission, await self._open(request, timeout) as reply:
                     body = await reply.read()
             except _NETWORK_ERRORS as error:
                 unsent = isinstance(error, aiohttp.ClientConnectorError)
-                hopeless = isinstance(error, TimeoutError | aiohttp.ClientSSLError)
+                hopeless = isinstance(error, TimeoutError | aiohttp.ClientSSLError | NetworkConfigError)
                 if last or hopeless or (request.method == "POST" and not unsent):
                     raise self._unreachable(request, error) from error
             else:
                 if reply.status < 300 or reply.status == 304:
                     return Response(reply.status, body, reply.headers.get("ETag", ""))
-                refusal = ApiError(reply.status, body)
+                refusal = self._refusal(reply.status, body)
                 retry_after = reply.headers.get("Retry-After", "")
                 if last or not (reply.status in _SHED or retry_after):
                     raise refusal
@@ -98,7 +103,7 @@ class Transport:
                 reply = await self._open(request, timeout)
             async with reply:
                 if reply.status >= 300:
-                    raise ApiError(reply.status, await reply.read())
+                    raise self._refusal(reply.status, await reply.read())
                 yield _lines(reply.content)
         except _NETWORK_ERRORS as error:
             raise self._unreachable(request, error) from error
@@ -115,14 +120,16 @@ class Transport:
             data=request.body,
             headers=[*headers, *request.headers],
             timeout=timeout,
-            allow_redirects=False,
-            proxy=self.config.proxy,
             server_hostname=self.config.server_name,
         )
         _REQUESTS.labels(reply.status, self.host, request.method).inc()
+        log_warnings(self.host, reply.headers.getall("Warning", ()), request.body)
         if reply.status == 401 and self.config.on_unauthorized:
             self.config.on_unauthorized()
         return reply
+
+    def _refusal(self, code: int, body: bytes) -> ApiError:
+        return ApiError(code, body, self.config.credential_hint if code in (401, 403) else "")
 
     def _unreachable(self, request: Request, error: Exception) -> Unreachable:
         _REQUESTS.labels("<error>", self.host, request.method).inc()
@@ -130,6 +137,8 @@ class Transport:
         cause = error.message if isinstance(error, aiohttp.ClientResponseError) else describe(error)
         if isinstance(error, TimeoutError):
             cause = "timed out"
+        elif isinstance(error, aiohttp.ClientConnectorCertificateError) and self.config.trust_hint:
+            cause += f" ({self.config.trust_hint})"
         return Unreachable(f"{request.method} {request.path} on {self.host}: {cause}")
 
 

@@ -3,8 +3,6 @@
 import base64
 import datetime
 import json
-import ssl
-from functools import partial
 
 import pytest
 from cryptography import x509
@@ -12,8 +10,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from kustos.api.errors import BuildFailed, ReconcileError
-from kustos.credentials import azure as our_azure
-from kustos.credentials.http import request_json
 from tests.support.cloud_stand_ins import Azure
 from tests.support.manifests import config_map, manifest, secret, service_account
 from tests.support.sops import encrypt_for_service
@@ -28,7 +24,7 @@ CLUSTER = f"/subscriptions/{'0' * 36}/resourceGroups/shop/providers/Microsoft.Co
 @pytest.fixture
 def azure(monkeypatch, tmp_path):
     with Azure(tmp_path) as azure:
-        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(azure.ca_file))
+        monkeypatch.setenv("SSL_CERT_FILE", str(azure.ca_file))
         monkeypatch.setenv("AZURE_AUTHORITY_HOST", azure.url)
         yield azure
 
@@ -128,8 +124,6 @@ async def test_no_token_of_the_controller_goes_to_a_host_named_by_the_file(in_pr
 
 
 async def test_aks(in_process, api, azure, own_cloud, plane, monkeypatch):
-    tls = ssl.create_default_context(cafile=azure.ca_file)
-    monkeypatch.setattr(our_azure, "request_json", partial(request_json, tls=tls))
     azure.clusters[CLUSTER] = [plane.kubeconfig_text(), plane.kubeconfig_text(server=azure.url)]
     target = {"provider": "azure", "cluster": CLUSTER, "serviceAccountName": "sops"}
     api.apply(ACCOUNT)

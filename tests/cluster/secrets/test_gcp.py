@@ -135,4 +135,4 @@ async def test_gke(in_process, api, google, plane):
     config = await in_process.cluster_config()
     [token] = google.tokens
     assert (config.server, await config.headers()) == (plane.server, [("Authorization", f"Bearer {token}")])
-    assert config.tls.cert_store_stats()["x509"] == 1
+    assert config.tls.context().cert_store_stats()["x509"] == 1

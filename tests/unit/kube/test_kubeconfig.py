@@ -17,8 +17,8 @@ from kustos.kube import kubeconfig, kubeconfig_auth
 from kustos.kube.client import Cluster
 from kustos.kube.errors import ApiError, Unreachable
 from kustos.kube.kubeconfig import KubeconfigError, load_config, tenant_config
-from kustos.kube.kubeconfig_network import proxy_from_environment
 from kustos.sandbox.certificates import write_loopback_certificate
+from tests.support.proxies import Proxy
 
 
 def b64(path):
@@ -165,47 +165,14 @@ async def test_tls_server_name_is_what_is_verified(server):
         await seen(tenant(document(server | {"tls-server-name": "other.invalid"})))
 
 
-async def test_proxy_url_carries_the_connection(server):
-    requests = []
-
-    async def pipe(reader, writer):
-        while data := await reader.read(65536):
-            writer.write(data)
-        writer.close()
-
-    async def tunnel(reader, writer):
-        requests.append((await reader.readuntil(b"\r\n\r\n")).decode())
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", URL(server["server"]).port)
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer), return_exceptions=True)
-
-    async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
-        cluster = server | {"proxy-url": f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+async def test_proxy_url_carries_the_connection(server, scheme):
+    with Proxy(scheme) as proxy:
+        cluster = server | {"proxy-url": proxy.url, "tls-server-name": "localhost"}
         assert (await seen(tenant(document(cluster, {"token": "t0ken"}))))["Authorization"] == ["Bearer t0ken"]
-    assert requests[0].startswith("CONNECT 127.0.0.1:")
-    assert "t0ken" not in requests[0]
-
-
-@pytest.mark.parametrize(
-    ("url", "proxied"),
-    [
-        ("https://10.96.0.1", False),
-        ("https://11.0.0.1", True),
-        ("https://[fd00::1]", False),
-        ("https://a.svc.cluster.local.", False),
-        ("https://example.test", False),
-        ("https://api.example.test", False),
-        ("https://badexample.test", True),
-        ("https://port.test:6443", False),
-        ("https://port.test", True),
-        ("https://127.0.0.1", False),
-        ("http://11.0.0.1", False),
-    ],
-)
-def test_no_proxy(monkeypatch, url, proxied):
-    monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
-    monkeypatch.setenv("no_proxy", "10.0.0.0/8, fd00::/8,.cluster.local.,example.test,port.test:6443,")
-    assert proxy_from_environment(URL(url)) == ("http://proxy.test:3128" if proxied else None)
+        with pytest.raises(Unreachable, match="mismatch"):
+            await seen(tenant(document(cluster | {"tls-server-name": "other.invalid"})))
+    assert proxy.hosts == ["127.0.0.1"] * 2
 
 
 async def test_no_credential_crosses_a_network_in_the_clear():
@@ -269,6 +236,29 @@ async def test_a_tenant_keeps_only_the_allowed_fields(server, tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.parametrize(
+    ("user", "hint"),
+    [
+        ({"exec": {"command": "false"}}, "--insecure-kubeconfig-exec"),
+        ({"client-key": "key"}, "names a file"),
+        ({"auth-provider": {"name": "gcp"}}, "auth-provider is not allowed"),
+    ],
+)
+async def test_a_tenant_whose_credential_is_ignored_goes_without_and_is_told_if_that_fails(server, user, hint):
+    config = tenant(document(server, user))
+    assert "Authorization" not in await seen(config)
+    with pytest.raises(ApiError, match=hint):
+        await seen(config, "/401")
+
+
+async def test_a_tenant_that_names_a_ca_file_gets_the_systems_authorities(server, tmp_path, monkeypatch):
+    content = document({"server": server["server"], "certificate-authority": str(tmp_path / "server.crt")})
+    with pytest.raises(Unreachable, match=r"verify failed.*use certificate-authority-data"):
+        await seen(tenant(content))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "server.crt"))
+    assert await seen(tenant(content))
+
+
 async def test_a_tenant_skips_verification_only_by_flag(server):
     content = document({"server": server["server"], "insecure-skip-tls-verify": True})
     assert await seen(tenant(content, allow_insecure_tls=True))
@@ -279,11 +269,7 @@ async def test_a_tenant_skips_verification_only_by_flag(server):
 @pytest.mark.parametrize(
     ("cluster", "user", "problem"),
     [
-        ({}, {"exec": {"command": "true"}}, "--insecure-kubeconfig-exec"),
         ({}, {"tokenFile": "token"}, "tokenFile names a file"),
-        ({}, {"client-key": "key"}, "names a file"),
-        ({}, {"auth-provider": {"name": "gcp"}}, "auth-provider is not allowed"),
-        ({"certificate-authority": "ca"}, {}, "certificate-authority names a file"),
         ({"certificate-authority-data": "hunter2!"}, {}, "certificate-authority-data is not base64"),
         ({"certificate-authority-data": "aHVudGVyMg=="}, {}, "not a PEM certificate"),
         ({}, {"client-key-data": "aHVudGVyMg=="}, "must be given together"),
@@ -292,7 +278,7 @@ async def test_a_tenant_skips_verification_only_by_flag(server):
         ({}, {"token": ["hunter2"]}, r"users\[0\].user.token"),
         ({"server": ""}, {}, "has no server"),
         ({"server": "https://hunter2:x:y"}, {}, "server is not an http or https URL"),
-        ({"proxy-url": "socks5://u:hunter2@127.0.0.1:1"}, {}, "proxy is not an http or https URL"),
+        ({"proxy-url": "ftp://u:hunter2@127.0.0.1:1"}, {}, "proxy-url is not an http, https or socks5 URL"),
     ],
 )
 def test_a_bad_tenant_kubeconfig_is_explained_and_not_quoted(cluster, user, problem):

@@ -1,62 +1,61 @@
 """Downloading one file."""
 
-import base64
-import http.client
 import threading
 import time
-import urllib.error
-import urllib.parse
-import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
 
 from kustos.kustomize.remote import RemoteError
 from kustos.kustomize.remote.urls import redact
+from kustos.network.blocking import blocking_session
 from kustos.tree import MAX_FILE_BYTES
+
+_HEADERS = {"User-Agent": "kustos", "Accept-Encoding": "gzip"}
 
 
 def download(url: str, timeout: float, stopped: threading.Event) -> bytes:
+    """Returns the file's content. Raises RemoteError."""
     deadline = time.monotonic() + timeout
     body = bytearray()
     try:
-        with _opener().open(_request(url), timeout=timeout) as response:
-            while chunk := response.read1(1 << 16):
+        with _open(url, timeout) as response:
+            if not 200 <= response.status_code < 300:
+                raise ValueError(f"status code {response.status_code} ({response.reason})")
+            while chunk := response.raw.read1(1 << 16, decode_content=True):
                 body += chunk
                 if len(body) > MAX_FILE_BYTES:
                     raise ValueError(f"over the limit of {MAX_FILE_BYTES >> 20} MiB for a file")
                 if stopped.is_set() or time.monotonic() > deadline:
                     raise TimeoutError(f"timed out after {timeout:g}s")
-            if response.length:
-                raise ValueError(f"the server closed the connection {response.length} bytes early")
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise RemoteError(redact(f"{url}: status code {error.code} ({error.reason})")) from None
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        cause = error.reason if isinstance(error, urllib.error.URLError) else error
-        raise RemoteError(redact(f"{url}: {cause}")) from None
+    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        raise RemoteError(redact(f"{url}: {_cause(error)}")) from None
     return bytes(body)
 
 
-def _opener() -> urllib.request.OpenerDirector:
-    """Unlike the default one, it has no handler for file: or ftp:, so no redirect leads there."""
-    opener = urllib.request.OpenerDirector()
-    for handler in (
-        urllib.request.ProxyHandler(),
-        urllib.request.HTTPHandler(),
-        urllib.request.HTTPSHandler(),
-        urllib.request.HTTPRedirectHandler(),
-        urllib.request.HTTPDefaultErrorHandler(),
-        urllib.request.HTTPErrorProcessor(),
-        urllib.request.UnknownHandler(),
-    ):
-        opener.add_handler(handler)
-    return opener
+@contextmanager
+def _open(url: str, timeout: float) -> Iterator[requests.Response]:
+    with blocking_session() as session:
+        session.max_redirects = 10
+        hooks = {"response": _check_redirect}
+        with session.get(url, headers=_HEADERS, timeout=timeout, stream=True, hooks=hooks) as response:
+            yield response
 
 
-def _request(url: str) -> urllib.request.Request:
-    parts = urllib.parse.urlsplit(url)
-    credentials, _, host = parts.netloc.rpartition("@")
-    path = urllib.parse.quote(parts.path, safe="%/:@!$&'()*+,;=")
-    request = urllib.request.Request(parts._replace(netloc=host, path=path).geturl(), headers={"User-Agent": "kustos"})
-    if credentials:
-        pair = urllib.parse.unquote_to_bytes(credentials if ":" in credentials else credentials + ":")
-        request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(pair).decode())
-    return request
+def _check_redirect(response: requests.Response, **_: object) -> None:
+    if response.is_redirect:
+        response.close()  # `requests` would read the whole body, with no limit.
+        if urlsplit(response.headers["Location"]).scheme not in ("", "http", "https"):
+            raise ValueError(f"status code {response.status_code} redirects to something other than HTTP or HTTPS")
+
+
+def _cause(error: BaseException) -> str:
+    """Returns the innermost error's text. The layers around it repeat the URL, whose query may be a signature."""
+    while inner := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        error = inner
+    if isinstance(error, urllib3.exceptions.IncompleteRead):
+        return f"the server closed the connection {error.expected} bytes early"
+    return str(error)
