@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import tempfile
 from collections.abc import AsyncIterator
@@ -23,6 +24,8 @@ DISK_BUDGET = 512 << 20
 _IN_MEMORY = 1 << 20
 _UNPACKING_THREADS = 4
 _DISK_BLOCK = 4096
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_SHORTAGES = (*_DISK_FULL, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 _LOOKUPS = Counter("kustos_artifact_cache_total", "Uses of an artifact, by whether it was downloaded.", ["result"])
 _HITS, _MISSES = _LOOKUPS.labels("hit"), _LOOKUPS.labels("miss")
@@ -66,7 +69,8 @@ class _Entry:
 
     def too_slow(self, seconds: float) -> ArtifactError:
         cause = f" (last error: {self.last_error})" if self.last_error else ""
-        return ArtifactError(f"failed to download archive: timeout after {format_duration(round(seconds, 3))}{cause}")
+        waited = format_duration(round(seconds, 3))
+        return ArtifactError(f"failed to download archive: timeout after {waited}{cause}", transient=True)
 
 
 class ArtifactStore:
@@ -151,7 +155,10 @@ class ArtifactStore:
         except TimeoutError:
             raise
         except OSError as error:
-            raise ArtifactError(f"failed to store the artifact in {self._folder}: {error.strerror}") from None
+            if error.errno in _DISK_FULL:
+                self._remove_idle()
+            message = f"failed to store the artifact in {self._folder}: {error.strerror}"
+            raise ArtifactError(message, transient=error.errno in _SHORTAGES) from None
         finally:
             # An expired one stays, so that nobody joins this download in the moment before it is unlisted.
             if entry.timer and not entry.timer.expired():
@@ -193,6 +200,11 @@ class ArtifactStore:
             if idle is None:
                 break
             self._remove(self._latest.pop(idle.source))
+
+    def _remove_idle(self) -> None:
+        """Frees the disk of every artifact that is not in use, so that the next attempt may fit."""
+        for entry in [each for each in self._latest.values() if not each.pins]:
+            self._remove(self._latest.pop(entry.source))
 
     def _remove(self, entry: _Entry) -> None:
         if entry.unpacked:

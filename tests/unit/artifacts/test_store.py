@@ -1,5 +1,7 @@
 import asyncio
+import errno
 import hashlib
+import os
 
 import pytest
 from aiohttp import web
@@ -35,6 +37,16 @@ class Server:
             await response.prepare(request)
             await response.write(b"partial")
             request.transport.close()
+            return response
+        if fault in ("silence", "trickle", "steady"):
+            body = self.bodies[request.path]
+            step = {"silence": 0, "trickle": 1, "steady": len(body) // 15}[fault]
+            response = web.StreamResponse(headers={"Content-Length": str(len(body))})
+            await response.prepare(request)
+            while body and not self.release.is_set() and request.transport:
+                await response.write(body[:step])
+                body = body[step:]
+                await asyncio.sleep(0.1)
             return response
         if fault or request.path not in self.bodies:
             return web.Response(status=fault or 404)
@@ -123,9 +135,43 @@ async def test_passing_faults_are_retried(server, store):
 @pytest.mark.parametrize(("faults", "problem"), [([500] * 4, r"giving up after 4 .*500"), ([403], "403")])
 async def test_a_failure_is_reported_and_not_remembered(server, store, faults, problem):
     server.faults, artifact = list(faults), server.publish("a")
-    with pytest.raises(ArtifactError, match=problem):
+    with pytest.raises(ArtifactError, match=problem) as caught:
         await content(store, artifact)
+    assert caught.value.transient == (faults[0] == 500)
     assert len(server.requests) == len(faults)
+    assert await content(store, artifact) == "content"
+
+
+@pytest.mark.parametrize(("name", "faults"), [("slow", []), ("a", ["silence"]), ("a", ["trickle"])])
+async def test_a_stalled_download_ends_and_is_transient(server, store, monkeypatch, name, faults):
+    monkeypatch.setattr(download, "STALL_SECONDS", 0.3)
+    server.faults = list(faults)
+    with pytest.raises(ArtifactError, match="stalled for 300ms") as caught:
+        await content(store, server.publish(name))
+    assert caught.value.transient
+    assert len(server.requests) == 1
+
+
+async def test_a_slow_but_steady_download_has_not_stalled(server, store, monkeypatch):
+    monkeypatch.setattr(download, "STALL_SECONDS", 1.2)
+    monkeypatch.setattr(download, "STALL_BYTES", 1)
+    server.faults = ["steady"]
+    assert await content(store, server.publish("a")) == "content"
+
+
+@pytest.mark.parametrize(("code", "transient"), [(errno.ENOSPC, True), (errno.EDQUOT, True), (errno.EROFS, False)])
+async def test_a_full_disk_is_transient_and_frees_what_is_idle(server, store, tmp_path, monkeypatch, code, transient):
+    def fail(*_):
+        raise OSError(code, os.strerror(code))
+
+    artifact = server.publish("a")
+    await content(store, artifact, "idle")
+    async with store.open("pinned", artifact, timeout=60) as pinned:
+        with monkeypatch.context() as patch, pytest.raises(ArtifactError, match=os.strerror(code)) as caught:
+            patch.setattr("kustos.tree.pack.PackWriter.finish", fail)
+            await content(store, artifact)
+        assert (caught.value.transient, packs(tmp_path)) == (transient, 1 if transient else 2)
+        assert pinned.root.exists()
     assert await content(store, artifact) == "content"
 
 
@@ -146,8 +192,9 @@ async def test_a_download_outlives_waiters_who_give_up(server, store):
     artifact = server.publish("slow")
     hasty = asyncio.create_task(content(store, artifact, timeout=0.05))
     cancelled = asyncio.create_task(content(store, artifact))
-    with pytest.raises(ArtifactError, match="timeout after 50ms"):
+    with pytest.raises(ArtifactError, match="timeout after 50ms") as caught:
         await hasty
+    assert caught.value.transient
     await server.asked.wait()
     cancelled.cancel()
     await asyncio.wait([cancelled])
