@@ -121,6 +121,7 @@ def pod(plane):  # noqa: F811
 def shared_controller(pod, receiver, tmp_path_factory):
     image = os.environ.get("KUSTOS_TEST_IMAGE")
     assert image, "KUSTOS_TEST_IMAGE is not set: run `make test-image`"
+    assert engine("name") != "buildah", "buildah only builds: running the image needs podman or docker"
     flags = [f"--events-addr={receiver.url}", *STOCK_ARGUMENTS]
     folder = tmp_path_factory.mktemp("container")
     controller = Controller(folder, None, flags, {"TMPDIR": None}, pod.command(image), default_flags=False)
