@@ -1,0 +1,47 @@
+"""What a real API server quotes from the live object when it refuses a change is masked, with nothing remembered."""
+
+import json
+
+import pytest
+
+from kustos.api.masking import Masker
+from kustos.api.meta import Key
+from kustos.api.names import FIELD_MANAGER
+from kustos.api.previous_values import with_previous_values
+from kustos.kube.client import Cluster
+from kustos.kube.errors import ApiError
+from kustos.kube.kubeconfig import load_config
+from tests.support.manifests import manifest
+
+OLD, NEW = "first-Zq81xkPw", "second-Hm42vbTy"
+
+
+def pod(variable):
+    container = {"name": "c", "image": "registry.example/shop", "env": [{"name": "DATABASE", **variable}]}
+    return manifest("v1", "Pod", "shop", {"spec": {"containers": [container]}})
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{"value": f"postgres://me:{NEW}@db"}, {"valueFrom": {"secretKeyRef": {"name": "db", "key": "url"}}}],
+    ids=["rotated", "moved to a Secret"],
+)
+async def test_refused_change_of_a_pod(changed, flux, api):
+    api.apply(manifest("v1", "ServiceAccount", "default", {}))
+    async with Cluster(load_config(flux.plane.controller_kubeconfig)) as cluster:
+        client, key = cluster.client, Key(api.namespace, "shop")
+        pods = await client.discovery.find("", "Pod", "v1")
+        await client.apply(
+            pods, key, json.dumps(pod({"value": f"postgres://me:{OLD}@db"})).encode(), manager=FIELD_MANAGER
+        )
+        with pytest.raises(ApiError, match=OLD) as refusal:
+            await client.apply(pods, key, json.dumps(pod(changed)).encode(), manager=FIELD_MANAGER, dry_run=True)
+        masker = with_previous_values(Masker([NEW]), await client.find(pods, key), pod(changed))
+    message = masker.mask(str(refusal.value))
+    assert OLD not in message
+    assert NEW not in message
+    assert "pod updates may not change fields" in message
+    assert "DATABASE" in message
+    assert masker.mask(f"password {OLD} is used") == "password *** is used"
+    defaults = "ClusterFirst, /dev/termination-log, registry.example/shop"
+    assert masker.mask(defaults) == defaults
