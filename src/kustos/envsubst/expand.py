@@ -31,6 +31,10 @@ class Expander:
     def expand(self, text: str) -> str:
         return "".join(_bounded(self._outermost(part) for part in parse(text)))
 
+    def results(self, text: str) -> list[tuple[str, str]]:
+        """Returns the variable's name and the result of each outermost expression in the text."""
+        return [(part.name, self._outermost(part)) for part in parse(text) if isinstance(part, Expansion)]
+
     def _outermost(self, part: str | Expansion) -> str:
         if isinstance(part, str):
             return part

@@ -25,7 +25,7 @@ class BuildOptions:
     remote: RemoteLoader | None = None
     """None refuses remote bases."""
     read_input: Callable[[str, bytes, str], bytes] | None = None
-    """Called as (path, data, role) on the inputs that Flux decrypts. A role is env, file, file:KEY or patch."""
+    """Filters each local file, as (path, data, role). Where Flux decrypts, the role is env, file, file:KEY or patch."""
     plugins: "ExternalPlugins | None" = None
     """None refuses exec functions and helm charts."""
     keep_builtin_schema: bool = False

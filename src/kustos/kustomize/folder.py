@@ -65,7 +65,7 @@ class Folder:
         return ref if ref.startswith("/") or not self.path else f"{self.path}/{ref}"
 
     def read(self, ref: str, role: str = "") -> bytes:
-        """A file with a role may be encrypted."""
+        """Returns the content of a file or URL. A role says that this is a use for which Flux decrypts the file."""
         if is_http(ref):
             data = self._remote(ref).file(ref)
         else:
@@ -73,7 +73,7 @@ class Folder:
             if self.url and self.path and not self.tree.resolve(path).startswith(self.path + "/"):
                 raise BuildError(f"{self.name_of(ref)}: a remote base may read only files in or below its folder")
             data = self.tree.read(path)
-            if role and not self.url and (read_input := self.context.options.read_input):
+            if not self.url and (read_input := self.context.options.read_input):
                 data = read_input(self.tree.resolve(path), data, role)
         self.context.spend(len(data))
         return data

@@ -57,7 +57,7 @@ def generate(args: ConfigMapGenerator, shared: GeneratorOptions, folder: Folder)
 
 
 def _pairs(args: ConfigMapGenerator, folder: Folder) -> Iterator[tuple[str, bytes]]:
-    # Flux decrypts for Secrets alone, so that plaintext never lands in a ConfigMap.
+    # Flux decrypts no file for the sake of a ConfigMap.
     secret = isinstance(args, SecretGenerator)
     for path in [*args.envs, args.env] if args.env else args.envs:
         yield from read_env_file(folder.read(path, "env" if secret else ""), folder.name_of(path), folder.context)

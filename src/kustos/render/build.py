@@ -1,6 +1,7 @@
 """Running the Kustomize engine as Flux runs kustomize."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kustos.api.errors import BuildFailed
@@ -10,6 +11,7 @@ from kustos.kustomize.engine import build_root
 from kustos.kustomize.errors import BuildError, BuildWarning
 from kustos.render.model import RenderInputs
 from kustos.render.root import RootFolder
+from kustos.render.scan import kustomization_files, scan
 from kustos.tree import FileTree
 
 # For each run of a plugin or helm. In the controller, `spec.timeout` bounds the whole build as well.
@@ -25,7 +27,24 @@ class Built:
     """Warnings about input of which nothing was lost. They are for an author, and would be noise as alerts."""
 
 
-def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: BuildOptions) -> Built:
+def build_folder(
+    tree: FileTree, path: str, inputs: RenderInputs, options: BuildOptions, again: Callable[[], bool]
+) -> Built:
+    """Builds the folder, and does so anew for as long as `again` says that a build read outdated input."""
+    # Scanned once, since a build leaves a generated kustomization file in the tree.
+    scanned = functools.cache(lambda: None if kustomization_files(tree, path) else list(scan(tree, path)))
+    while True:
+        try:
+            built = _build(lambda context: RootFolder(context, tree, path, inputs.spec, scanned()), inputs, options)
+        except BuildFailed:
+            if not again():
+                raise
+        else:
+            if not again():
+                return built
+
+
+def _build(new_root: Callable[[Context], RootFolder], inputs: RenderInputs, options: BuildOptions) -> Built:
     plugins = None
     if inputs.plugins or inputs.helm:
         from kustos.kustomize.external import ExternalPlugins
@@ -33,7 +52,7 @@ def build_folder(tree: FileTree, path: str, inputs: RenderInputs, options: Build
         plugins = ExternalPlugins(inputs.plugins, inputs.helm, _PROGRAM_SECONDS)
     heard: list[BuildWarning] = []
     options = replace(options, plugins=plugins, keep_builtin_schema=True, legacy_order=False, warn=heard.append)
-    open_root = functools.cache(lambda: RootFolder(Context(options), tree, path, inputs.spec))
+    open_root = functools.cache(lambda: new_root(Context(options)))
     try:
         objects = build_root(open_root)
     except BuildError as error:

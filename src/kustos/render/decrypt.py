@@ -1,18 +1,16 @@
 """Where SOPS applies in a build: to generator inputs and patch files before it, and to each object after it."""
 
 import base64
-import binascii
 from contextlib import suppress
 
-from kustos.api.errors import BuildFailed, ReconcileError
+from kustos.api.errors import BuildFailed
 from kustos.api.meta import Json
-from kustos.api.names import GROUP
 from kustos.api.refs import ObjectRef
+from kustos.render.ciphertext import decode_value, opted_out
 from kustos.sops import Format, Keyring, Opener, SopsError, Unwrap
 from kustos.tree import FileTree, TreeError
 
 MAX_ENCRYPTED_FILE_BYTES = 5 << 20
-_OPT_OUT = f"{GROUP}/decrypt"
 
 
 class Decryptor:
@@ -22,6 +20,8 @@ class Decryptor:
         self._opener = Opener(keys, unwrap)
         self._tree = tree
         self._plaintexts: set[str] = set()
+        self._decrypted_files: dict[str, bytes] = {}
+        self._files_read_as_they_are: set[str] = set()
 
     @property
     def plaintexts(self) -> set[str]:
@@ -38,13 +38,26 @@ class Decryptor:
         return self._opener.ran_programs
 
     def read_input(self, path: str, data: bytes, role: str) -> bytes:
-        """`role` is "patch", or for a secretGenerator "env", "file" or "file:<key>". Plain files pass through."""
-        kind, _, key = role.partition(":")
-        form = Format.of_name(key or path)
-        if kind == "env" and form is Format.BINARY:
-            form = Format.DOTENV
-        if not form.marks(data):
-            return data
+        """Returns a file of the build, decrypted if this or an earlier use of it calls for that.
+
+        `role` is "patch", for a secretGenerator "env", "file" or "file:<key>", and empty for any other use.
+        """
+        if path not in self._decrypted_files and role and (form := _format_of_input(path, data, role)):
+            self._decrypted_files[path] = self._open_input(path, data, form)
+        if path in self._decrypted_files:
+            return self._decrypted_files[path]
+        self._files_read_as_they_are.add(path)
+        return data
+
+    def must_build_again(self) -> bool:
+        """Whether the build since the last call read a file as ciphertext, and only later found it to be decrypted.
+
+        Upstream decrypts files in place before it builds, so that every use of one gets the clear text.
+        """
+        read, self._files_read_as_they_are = self._files_read_as_they_are, set()
+        return not read.isdisjoint(self._decrypted_files)
+
+    def _open_input(self, path: str, data: bytes, form: Format) -> bytes:
         try:
             if len(data) > MAX_ENCRYPTED_FILE_BYTES:
                 raise SopsError(f"its size ({len(data)} bytes) exceeds the limit ({MAX_ENCRYPTED_FILE_BYTES})")
@@ -56,7 +69,7 @@ class Decryptor:
         """The object in the clear. `obj` is never changed."""
         block = obj.get("sops")
         mac = block.get("mac") if isinstance(block, dict) else None
-        if not (mac or obj.get("kind") == "Secret") or _opted_out(obj):
+        if not (mac or obj.get("kind") == "Secret") or opted_out(obj):
             return obj
         if mac:
             try:
@@ -69,7 +82,7 @@ class Decryptor:
         return obj | {"data": {key: self._secret_field(obj, key, value) for key, value in data.items()}}
 
     def _secret_field(self, secret: Json, key: str, value: object) -> object:
-        data = _decoded(value)
+        data = decode_value(value)
         source = Format.of_encrypted(data)
         if source is None:
             return value
@@ -94,36 +107,18 @@ class Decryptor:
         return None
 
 
-def refuse_encrypted(obj: Json, *, values_too: bool = False) -> None:
-    """Raise for a Secret that is still encrypted, which would otherwise be stored as it is.
-
-    `values_too` is for where no decryption is configured: a Secret generated from encrypted files then counts.
-    """
-    if obj.get("kind") != "Secret" or obj.get("apiVersion") != "v1" or _opted_out(obj):
-        return
-    if "sops" in obj or (values_too and _holds_ciphertext(obj.get("data"))):
-        raise ReconcileError(
-            f"{ObjectRef.of(obj)} is SOPS encrypted, configuring decryption is required for this secret to be "
-            f"reconciled; to apply it as it is, annotate it with {_OPT_OUT}: disabled"
+def _format_of_input(path: str, data: bytes, role: str) -> Format | None:
+    """Returns the format that the input's name calls for, if the file is encrypted in that format."""
+    kind, _, key = role.partition(":")
+    form = Format.of_name(key or path)
+    if kind == "env" and form is Format.BINARY:
+        form = Format.DOTENV
+    if form.marks(data):
+        return form
+    if kind == "env" and Format.JSON.marks(data) and data.lstrip().startswith(b"{"):
+        # What `sops encrypt` makes of a file whose suffix it does not know.
+        raise BuildFailed(
+            f"error decrypting sources: {path} is listed under envs, but was encrypted as binary or JSON; "
+            "encrypt it with --input-type dotenv --output-type dotenv"
         )
-
-
-def _holds_ciphertext(data: object) -> bool:
-    values = {key: _decoded(value) for key, value in data.items()} if isinstance(data, dict) else {}
-    return any(
-        b"ENC[AES256_GCM," in value and (key == "sops_mac" or Format.of_encrypted(value))
-        for key, value in values.items()
-    )
-
-
-def _decoded(value: object) -> bytes:
-    """Empty for what is not base64: the API server says what is wrong with that."""
-    try:
-        return binascii.a2b_base64(str(value).replace("\n", "").replace("\r", ""), strict_mode=True)
-    except ValueError:
-        return b""
-
-
-def _opted_out(obj: Json) -> bool:
-    annotations = (obj.get("metadata") or {}).get("annotations")
-    return isinstance(annotations, dict) and str(annotations.get(_OPT_OUT)).lower() == "disabled"
+    return None

@@ -13,7 +13,8 @@ from kustos.api.refs import ObjectRef
 from kustos.kustomize.context import BuildOptions
 from kustos.kustomize.remote import RemoteLoader
 from kustos.render.build import build_folder
-from kustos.render.decrypt import Decryptor, refuse_encrypted
+from kustos.render.ciphertext import check_ciphertext
+from kustos.render.decrypt import Decryptor
 from kustos.render.finish import Finisher, secret_values
 from kustos.render.model import Rendered, RenderInputs
 from kustos.render.normalize import read_objects
@@ -76,7 +77,8 @@ class _Steps:
     def run(self, remote: RemoteLoader | None) -> list[DesiredObject]:
         read_input = self._decryptor.read_input if self._decryptor else None
         options = BuildOptions(remote=remote, read_input=read_input, keep_unquoted=self._substitution.needs_quoting)
-        built = build_folder(self._tree, self._folder(), self._inputs, options)
+        again = self._decryptor.must_build_again if self._decryptor else lambda: False
+        built = build_folder(self._tree, self._folder(), self._inputs, options, again)
         try:
             documents = read_objects(self._in_the_clear(built.objects))
         except ValueError as error:
@@ -85,7 +87,8 @@ class _Steps:
         _refuse_duplicates(documents)
         finisher = Finisher(self._inputs)
         objects = [self._finish(finisher, each) for each in documents]
-        self.warnings = built.warnings + (built.advice if self._offline else []) + finisher.warnings
+        advice = built.advice if self._offline else []
+        self.warnings += [*self._substitution.warnings, *built.warnings, *advice, *finisher.warnings]
         self.ran_programs = built.ran_programs or bool(self._decryptor and self._decryptor.ran_programs)
         return objects
 
@@ -123,7 +126,9 @@ class _Steps:
         decrypts = bool(self._inputs.spec.decryption or (offline and not self._inputs.name))
         if offline and decrypts and "sops" in obj:
             return finisher.finish(obj, normalized=False)
-        refuse_encrypted(obj, values_too=not decrypts)
+        lacks_keys = offline and decrypts and self._decryptor is None
+        if not lacks_keys and (warning := check_ciphertext(obj, decrypts=decrypts)):
+            self.warnings.append(warning)
         try:
             return finisher.finish(obj)
         except ReconcileError:

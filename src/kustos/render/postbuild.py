@@ -9,6 +9,7 @@ import msgspec
 from kustos.api.errors import BuildFailed
 from kustos.api.meta import Json, split_api_version
 from kustos.api.names import GROUP
+from kustos.api.refs import ObjectRef
 from kustos.envsubst import Expander, SubstitutionError, UnsetVariable
 from kustos.render.model import RenderInputs
 from kustos.yamlio import YamlError, dump
@@ -18,6 +19,9 @@ from kustos.yamlio.reader import load_first_yaml11
 _OPT_OUT = f"{GROUP}/substitute"
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
 _EXPANDS = re.compile(rb"\$[${]")
+# What makes YAML drop the rest of a plain scalar or its first word: a comment, an anchor, a tag or a block header.
+_DROPS_TEXT = re.compile(r"(?:^|\s)#|^(?:&|!(?!!(?:str|int|float|bool|binary) )|[|>])")
+_NULLS = ("~", "null", "Null", "NULL")
 
 Postpone = Callable[[str, bool], bool]
 
@@ -35,6 +39,7 @@ class Substitution:
         one_line = {name: value.replace("\n", "") for name, value in self._variables.items()}
         self._in_yaml = Expander(one_line, strict=inputs.strict, postpone=postpone)
         self._in_strings = Expander(self._variables, strict=inputs.strict, postpone=postpone)
+        self.warnings: list[str] = []
 
     @property
     def derived_secrets(self) -> Iterator[str]:
@@ -68,7 +73,38 @@ class Substitution:
             raise _failure(obj, self._explain(obj, error, is_secret)) from None
         if not isinstance(result, dict):
             raise _failure(obj, "the result is not an object")
+        self.warnings += self._lost_values(obj)
         return result
+
+    def _lost_values(self, obj: Json) -> Iterator[str]:
+        """Yields a warning for each field that YAML empties or cuts short, by taking a value for its own syntax."""
+        typed = self._inputs.typed_substitution
+        for path, text in _strings(obj, ""):
+            if (typed and not isinstance(text, Unquoted)) or not (lost := self._loss(text, obj["kind"] == "Secret")):
+                continue
+            results = self._in_yaml.results(text)
+            suspects = [name for name, result in results if _DROPS_TEXT.search(result.strip())]
+            names = " and ".join(f"${{{name}}}" for name in dict.fromkeys(suspects or dict(results)))
+            remedy = "write the field in quotes"
+            if not typed:
+                remedy += " and annotate the Kustomization with kustos/substitute: typed"
+                remedy += ", or put single quotes around the variable's value" if text == names else ""
+            cause = f"YAML takes part of the value of {names} for its own syntax"
+            yield f"{ObjectRef.of(obj)}: {path} is {lost} after substitution, since {cause}; {remedy}"
+
+    def _loss(self, text: str, in_secret: bool) -> str:
+        """Returns "empty" or "cut short" if YAML drops some of the substituted text, and else an empty string."""
+        try:
+            meant = self._in_yaml.expand(text).strip()
+            # A value in quotes or brackets is meant as YAML, and so is a null outside a Secret.
+            if meant.startswith(tuple("'\"[{")) or not (_DROPS_TEXT.search(meant) or (in_secret and meant in _NULLS)):
+                return ""
+            if dump({"value": str(text)}).startswith(("value: '", 'value: "', "value: |")):
+                return ""
+            result = self._as_yaml(text)
+        except (SubstitutionError, YamlError):  # the field makes sense only together with its neighbours
+            return ""
+        return "empty" if result in (None, "") else "" if result == meant else "cut short"
 
     def _by_scalar(self, value: Any) -> Any:
         if isinstance(value, dict):

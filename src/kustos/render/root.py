@@ -14,7 +14,6 @@ from kustos.kustomize.decode import Mismatch, decode, decode_file, located
 from kustos.kustomize.errors import BuildError
 from kustos.kustomize.folder import Folder
 from kustos.kustomize.remote.urls import redact
-from kustos.render.scan import kustomization_files, scan
 from kustos.tree import FileTree, TreeError
 from kustos.yamlio.reader import load_first_yaml11
 
@@ -25,10 +24,13 @@ Trail = tuple[str | int, ...]
 
 
 class RootFolder(Folder):
-    def __init__(self, context: Context, tree: FileTree, path: str, spec: KustomizationSpec) -> None:
+    def __init__(
+        self, context: Context, tree: FileTree, path: str, spec: KustomizationSpec, scanned: list[str] | None
+    ) -> None:
+        """`scanned` has the resources of a folder with no kustomization file, and is None for any other."""
         self._flux = spec
-        self._generated = not kustomization_files(tree, path)
-        self._scanned = list(scan(tree, path)) if self._generated else []
+        self._generated = scanned is not None
+        self._scanned = list(scanned or ())
         # What an error calls each entry that came from the spec.
         self._from_spec: dict[Trail, str] = {}
         self.unknown_field = ""

@@ -162,6 +162,8 @@ def test_only_the_inputs_of_secrets_and_patches_are_offered_for_decryption(run):
     seen = []
 
     def read_input(path, data, role):
+        if not role:
+            return data
         seen.append((path, role))
         return data.replace(b"locked", b"open")
 

@@ -4,7 +4,8 @@ import copy
 import pytest
 
 from kustos.api.errors import BuildFailed, ReconcileError
-from kustos.render.decrypt import MAX_ENCRYPTED_FILE_BYTES, Decryptor, refuse_encrypted
+from kustos.render.ciphertext import check_ciphertext
+from kustos.render.decrypt import MAX_ENCRYPTED_FILE_BYTES, Decryptor
 from kustos.sops import Keyring
 from kustos.tree import FileTree
 from kustos.yamlio import load_all
@@ -46,7 +47,7 @@ def secret_holding(name, data):
 )
 def test_name_decides_the_format_of_an_input(path, role, form, plain, key, decryptor):
     assert decryptor.read_input(path, encrypt(plain, form, age=key.recipient), role) == plain
-    assert decryptor.read_input(path, plain, role) == plain
+    assert decryptor.read_input(f"plain/{path}", plain, role) == plain
 
 
 def test_only_encrypted_inputs_are_limited_in_size(decryptor):
@@ -75,10 +76,10 @@ def test_key_of_a_secret_decides_the_format_of_its_value(key, decryptor):
 def test_opt_out(key, decryptor):
     encrypted = sealed(secret("db", {"a": "b"}, annotations=DISABLED), age=key.recipient)
     assert decryptor.resource(encrypted) is encrypted
-    refuse_encrypted(encrypted)
+    assert check_ciphertext(encrypted, decrypts=False) is None
     del encrypted["metadata"]["annotations"]
     with pytest.raises(ReconcileError, match="Secret/db is SOPS encrypted, configuring decryption is required"):
-        refuse_encrypted(encrypted)
+        check_ciphertext(encrypted, decrypts=False)
 
 
 def test_error_finds_the_file_of_an_object(key, tmp_path):

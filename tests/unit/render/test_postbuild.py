@@ -49,6 +49,57 @@ def test_a_typed_variable_in_quotes_arrives_as_it_is(value):
     assert result == {"a": value, "b": value, f"k{value}": 1}
 
 
+def warnings_for(written, value, **options):
+    files = {"w.yaml": widget(f"a: {written}")}
+    return rendered(files, {"postBuild": {}}, variables={"v": value, "user": "me"}, **options).warnings
+
+
+@pytest.mark.parametrize(
+    ("written", "value", "loss"),
+    [
+        *(('"${v}"', value, "empty") for value in ("#Sorrel", "&Sorrel", "!Sorrel", " #Sorrel", "|", ">5", "!!Sorrel")),
+        *(("${v}", value, "cut short") for value in ("Sor #rel", "&Sor rel", "!Sor rel", "12 #Sorrel")),
+        ("${user} ${v}", "#Sorrel", "cut short"),
+        ("${v#x}", "x#Sorrel", "empty"),
+        ("${v:=#Sorrel}", "", "empty"),
+    ],
+)
+def test_a_value_that_yaml_takes_for_syntax_is_warned_of_and_the_remedy_works(written, value, loss):
+    [warning] = warnings_for(written, value)
+    assert warning.startswith(
+        f"Widget/w: spec.a is {loss} after substitution, since YAML takes part of the value of ${{v}} "
+    )
+    assert "kustos/substitute: typed" in warning
+    assert "Sor" not in warning
+    for remedy, options in (({"v": f"'{value}'"}, {}), ({"v": value}, {"typed_substitution": True})):
+        assert substituted('a: "${v}"', remedy["v"], **options) == {"a": value}
+        assert warnings_for('"${v}"', remedy["v"], **options) == []
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *(("${v}", value) for value in ("", "a#b&c!", "null", "!!str 1", "[a, 'b #c']", "3")),
+        ("x${v}", "#a"),
+        ("'#${v}'", "a"),
+        ("'a: ${v}'", "#a"),
+        ("|\n  ${v}\n", "#a"),
+    ],
+)
+def test_a_value_that_arrives_as_meant_is_not_warned_of(written, value):
+    assert warnings_for(written, value) == []
+
+
+def test_typed_substitution_warns_of_a_field_without_quotes():
+    [warning] = warnings_for("${v}", "#a", typed_substitution=True)
+    assert warning.endswith("; write the field in quotes")
+
+
+def test_a_secrets_value_that_reads_as_null_is_warned_of():
+    files = {"s.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {a: '${v}'}"}
+    assert "Secret/s: stringData.a is empty" in rendered(files, ALWAYS, variables={"v": "~"}).warnings[0]
+
+
 def test_quoting_is_remembered_through_patches_and_bases():
     files = {
         "base/kustomization.yaml": "resources: [w.yaml]",

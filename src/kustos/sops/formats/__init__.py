@@ -1,5 +1,8 @@
 """The file formats of SOPS. Each writer prints, byte for byte, what `sops decrypt` does."""
 
+import codecs
+import re
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
@@ -24,10 +27,12 @@ class Format(Enum):
     @classmethod
     def of_encrypted(cls, data: bytes) -> "Format | None":
         """The format whose mark of encryption `data` bears, if any."""
-        return next((found for found in _MARKS if found.marks(data)), None)
+        data = _as_sops_wrote_it(data)
+        return next((found for found, mark in _MARKS.items() if mark.search(data)), None)
 
     def marks(self, data: bytes) -> bool:
-        return _MARKS[self] in data
+        """Whether `data` bears this format's mark of encryption."""
+        return _MARKS[self].search(_as_sops_wrote_it(data)) is not None
 
 
 _SUFFIXES = {
@@ -38,12 +43,14 @@ _SUFFIXES = {
     ".env": Format.DOTENV,
     ".ini": Format.INI,
 }
+# A formatter may have changed the spaces and quotes that sops wrote.
+_JSON_MARK = re.compile(rb'"mac"\s*:\s*"ENC\[')
 _MARKS = {
-    Format.JSON: b'"mac": "ENC[',
-    Format.BINARY: b'"mac": "ENC[',
-    Format.DOTENV: b"sops_mac=ENC[",
-    Format.YAML: b"mac: ENC[",
-    Format.INI: b"[sops]",
+    Format.JSON: _JSON_MARK,
+    Format.BINARY: _JSON_MARK,
+    Format.DOTENV: re.compile(rb"sops_mac=ENC\["),
+    Format.YAML: re.compile(rb"""mac:\s+["']?ENC\["""),
+    Format.INI: re.compile(rb"\[sops\]"),
 }
 _READERS = {
     Format.YAML: yaml_reader.read,
@@ -63,7 +70,7 @@ _WRITERS = {
 
 def read(data: bytes, source: Format) -> tuple[list[Branch], Any]:
     """Split an encrypted file into its documents and its raw metadata."""
-    documents = _READERS[source](to_text(data))
+    documents = _READERS[source](to_text(_as_sops_wrote_it(data)))
     if source is Format.DOTENV:
         flat = {key.removeprefix("sops_"): value for key, value in _take(documents[0], "sops_", prefix=True)}
         found = [unflatten(flat)] if flat else []
@@ -79,6 +86,15 @@ def read(data: bytes, source: Format) -> tuple[list[Branch], Any]:
 
 def write(documents: list[Branch], target: Format) -> bytes:
     return to_bytes(_WRITERS[target](documents))
+
+
+def _as_sops_wrote_it(data: bytes) -> bytes:
+    """Undoes the encoding that an editor or PowerShell's `>` gave a file. Each reader deals with CRLF itself."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with suppress(UnicodeError):  # a binary file can begin with these bytes too
+            data = data.decode("utf-16").encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def _take(document: Branch, name: str, *, prefix: bool = False) -> list[tuple[str, Any]]:

@@ -14,7 +14,7 @@ def read(text: str) -> list[Branch]:
             document.entries.append(Comment(line[1:]))
         elif equals:
             document.entries.append((key, value.replace("\\n", "\n")))
-        elif line:
+        elif line.strip():
             raise SopsError(f"line {number}: invalid dotenv: no '='")
     return [document]
 

@@ -18,7 +18,7 @@ def read(text: str) -> list[Branch]:
     section = Branch([])
     document = Branch([(_DEFAULT, section)])
     comments: list[str] = []
-    lines = enumerate(text.removeprefix("\ufeff").split("\n"), 1)
+    lines = enumerate(text.split("\n"), 1)
     for number, raw in lines:
         line = raw.lstrip()
         if not line:

@@ -28,7 +28,7 @@ class _Remark(NamedTuple):
 
 
 def read(text: str) -> list[Branch]:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n")
     try:
         return list(_Reader(text).documents())
     except yaml.MarkedYAMLError as error:
