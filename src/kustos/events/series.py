@@ -1,24 +1,29 @@
-"""Whether an event is a new Kubernetes Event or one more of an old one, by the rules of Kubernetes' clients."""
+"""Decides whether an event becomes a new Kubernetes Event, or raises the count of an earlier one.
 
-from collections import OrderedDict
-from collections.abc import Callable, Container, Hashable
+Events are stored in etcd, so a Kustomization that reports something at every interval must not add one each time:
+
+- The same message again is counted on its Event.
+- Once a reason has had nine messages without a long pause, all further messages share one Event.
+- Counting is rationed. A repeat that is over the ration is not written, but a later write includes it in the count.
+- The same message about another revision is news, and gets its own Event for as long as the ration lasts.
+"""
+
+from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 from kustos.events.event import Event
 
 REMEMBERED = 4096
-# From the tenth distinct message with one reason, with no pause of ten minutes, the messages share one Event.
-SIMILAR_MESSAGES = 10
-SIMILAR_PAUSE = 600.0
+SEPARATE_MESSAGES = 9
+LONG_PAUSE = 600.0
 COMBINED = "(combined from similar events): "
-# Updates to one object's Events: a burst, then one every five minutes. The count still includes the skipped ones.
-UPDATE_BURST = 25
-UPDATE_PERIOD = 300.0
+# The ration is a burst of so many writes, and after that one write in each period.
+BURST = 25
+PERIOD = 300.0
 
-T = TypeVar("T")
-# It begins with the event's subject.
-_Topic = tuple[str, *tuple[Hashable, ...]]
+_ALL_OTHERS = None
 
 
 @dataclass(slots=True)
@@ -27,84 +32,85 @@ class Series:
 
     name: str
     first_timestamp: str
-    count: int = 0
+    metadata_hash: int
+    count: int = 1
     stored: bool = False
 
 
 @dataclass(slots=True)
-class _Similar:
-    last_time: float = 0.0
-    messages: set[int] = field(default_factory=set)
+class _Reason:
+    """The Events of one reason, by the hash of their message."""
+
+    last_time: float
+    since_pause: dict[int | None, Series] = field(default_factory=dict)
+    before_pause: dict[int | None, Series] = field(default_factory=dict)
+
+    def slot_for(self, event: Event) -> int | None:
+        """Returns the key in `since_pause` under which this event belongs."""
+        if event.time - self.last_time > LONG_PAUSE:
+            self.before_pause, self.since_pause = self.since_pause, {}
+        self.last_time = event.time
+        message = hash(event.message)
+        slot = message if message in self.since_pause or len(self.since_pause) < SEPARATE_MESSAGES else _ALL_OTHERS
+        if slot in self.before_pause:
+            self.since_pause[slot] = self.before_pause.pop(slot)
+        return slot
 
 
 @dataclass(slots=True)
-class _Allowance:
-    time: float
-    updates: float = UPDATE_BURST
+class _History:
+    """What one Kustomization has reported at one severity, so that routine events cannot use up the errors' ration."""
 
+    reasons: dict[str, _Reason] = field(default_factory=dict)
+    ration_full_at: float = 0.0
 
-class _Recent(Generic[T]):
-    def __init__(self) -> None:
-        self._items: OrderedDict[_Topic, T] = OrderedDict()
-
-    def get(self, key: _Topic, new: Callable[[], T]) -> T:
-        if key in self._items:
-            self._items.move_to_end(key)
-        else:
-            self._items[key] = new()
-            if len(self._items) > REMEMBERED:
-                self._items.popitem(last=False)
-        return self._items[key]
-
-    def retain(self, subjects: Container[str]) -> None:
-        for key in [key for key in self._items if key[0] not in subjects]:
-            del self._items[key]
+    def take_ration(self, now: float) -> bool:
+        full_at = max(self.ration_full_at, now) + PERIOD
+        if full_at - now > BURST * PERIOD:
+            return False
+        self.ration_full_at = full_at
+        return True
 
 
 class SeriesBook:
+    """Remembers the Events of the Kustomizations that reported most recently."""
+
     def __init__(self) -> None:
-        self._series: _Recent[Series] = _Recent()
-        self._similar: _Recent[_Similar] = _Recent()
-        self._allowances: _Recent[_Allowance] = _Recent()
+        self._histories: LRUCache[tuple[str, bool], _History] = LRUCache(REMEMBERED)
         self._last_serial = 0
 
     def enter(self, event: Event, *, again: bool = False) -> tuple[Series, str] | None:
-        """The Event to write and its message, or None where this repeat is only counted. A retry is not counted."""
-        cause = (event.subject, event.is_error, event.reason)
-        combined = self._is_one_of_many(cause, event)
-        series = self._series.get(cause if combined else (*cause, hash(event.message)), lambda: self._begin(event))
-        if not again:
-            series.count += 1
-            if series.stored and not self._may_update(event):
+        """Returns the Event to write and its message, or None if the event is only counted.
+
+        `again` marks a retry of the Kustomization's last event, which is not counted twice.
+        """
+        history = self._histories.setdefault((event.subject, event.is_error), _History())
+        reason = history.reasons.setdefault(event.reason, _Reason(event.time))
+        slot = reason.slot_for(event)
+        series = reason.since_pause.get(slot)
+        if series is None:
+            series = reason.since_pause[slot] = self._begin(event)
+        elif not again:
+            if series.stored and not history.take_ration(event.time):
+                series.count += 1
                 return None
-        return series, COMBINED + event.message if combined else event.message
+            if slot is not _ALL_OTHERS and series.metadata_hash != _metadata_hash(event):
+                series = reason.since_pause[slot] = self._begin(event)
+            else:
+                series.count += 1
+        return series, COMBINED + event.message if slot is _ALL_OTHERS else event.message
 
     def retain(self, subjects: Container[str]) -> None:
-        for recent in (self._series, self._similar, self._allowances):
-            recent.retain(subjects)
+        """Forgets all other Kustomizations."""
+        for key in [key for key in self._histories if key[0] not in subjects]:
+            del self._histories[key]
 
     def _begin(self, event: Event) -> Series:
         self._last_serial = max(self._last_serial + 1, int(event.time * 1e9))
         # A name has at most 253 characters, and each part of it ends in a letter or a digit.
         stem = event.involved["name"][:236].rstrip("-.")
-        return Series(f"{stem}.{self._last_serial:x}", event.timestamp)
+        return Series(f"{stem}.{self._last_serial:x}", event.timestamp, _metadata_hash(event))
 
-    def _is_one_of_many(self, cause: _Topic, event: Event) -> bool:
-        similar = self._similar.get(cause, _Similar)
-        if event.time - similar.last_time > SIMILAR_PAUSE:
-            similar.messages.clear()
-        similar.last_time = event.time
-        message = hash(event.message)
-        if message not in similar.messages and len(similar.messages) >= SIMILAR_MESSAGES - 1:
-            return True
-        similar.messages.add(message)
-        return False
 
-    def _may_update(self, event: Event) -> bool:
-        allowance = self._allowances.get((event.subject, event.is_error), lambda: _Allowance(event.time))
-        earned = max(0.0, event.time - allowance.time) / UPDATE_PERIOD
-        allowance.updates, allowance.time = min(UPDATE_BURST, allowance.updates + earned), event.time
-        if allowance.updates < 1:
-            return False
-        allowance.updates -= 1
-        return True
+def _metadata_hash(event: Event) -> int:
+    return hash(frozenset(event.metadata.items()))

@@ -8,8 +8,8 @@ from kustos.events.event import MAX_MESSAGE_BYTES, Event, fit_message
 from kustos.events.series import COMBINED, SeriesBook
 
 
-def event(name, message="m", *, error=False, time=1000.0, reason="R"):
-    return Event({"uid": name, "name": name}, error, reason, message, {}, time)
+def event(name, message="m", *, error=False, time=1000.0, reason="R", revision="1"):
+    return Event({"uid": name, "name": name}, error, reason, message, {"revision": revision}, time)
 
 
 def backlog_for(count):
@@ -72,6 +72,26 @@ def test_a_repeat_is_counted_and_a_retry_is_not():
     assert book.enter(event("a"), again=True)[0].count == 2
     others = [event("b"), event("a", "other"), event("a", error=True), event("a", reason="Other")]
     assert len({name, *(enter(book, each)[0] for each in others)}) == 5
+
+
+def test_the_same_message_about_another_revision_has_its_own_event():
+    book = SeriesBook()
+    entries = [enter(book, event("a", revision=revision)) for revision in "1223"]
+    assert [count for _, count, _ in entries] == [1, 1, 2, 1]
+    assert len({name for name, _, _ in entries}) == 3
+    assert book.enter(event("a", revision="3"), again=True)[0].name == entries[-1][0]
+
+
+def test_a_flood_of_revisions_is_rationed_too():
+    book = SeriesBook()
+    assert sum(enter(book, event("a", revision=str(number))) is not None for number in range(100)) == 26
+    assert enter(book, event("a", revision="last", time=1300.0))[1] == 1
+
+
+def test_messages_that_come_once_an_hour_keep_their_events():
+    book = SeriesBook()
+    entries = [enter(book, event("a", message, time=hour * 3600.0)) for hour in (1, 2, 3) for message in "xy"]
+    assert [count for _, count, _ in entries] == [1, 1, 2, 2, 3, 3]
 
 
 def test_the_tenth_similar_message_starts_a_combined_event_until_a_pause():
