@@ -50,6 +50,7 @@ Upstream refuses these, so remove them before [going back](swap-it-in.md#the-way
 | `SOURCE_CONTROLLER_LOCALHOST` | `HOST:PORT` to download artifacts from instead, such as a port-forward. |
 | `SOURCE_WATCHER_LOCALHOST` | The same for source-watcher's artifacts. |
 | `HTTPS_PROXY`, `HTTP_PROXY`, `NO_PROXY` | A proxy, and the domains, addresses and CIDR ranges that bypass it. |
+| `SSL_CERT_FILE`, `SSL_CERT_DIR` | The [certificate authorities](network.md) to trust. |
 | `TMPDIR` | Where artifacts are kept; `/tmp` by default. |
 """
 
