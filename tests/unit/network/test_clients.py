@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import uvloop
+from google.oauth2.credentials import Credentials
 from yarl import URL
 
 from kustos.api.errors import ArtifactError
@@ -124,8 +125,7 @@ async def gcp_kms(url):
 
 
 async def gcp_login(url):
-    fields = {"type": "authorized_user", "token_uri": url, "refresh_token": "r", "client_id": "i", "client_secret": "s"}
-    credentials = gcp.GcpKey.parse(json.dumps(fields).encode()).credentials()
+    credentials = Credentials(None, refresh_token="r", token_uri=url, client_id="i", client_secret="s")
     await sdk(lambda: credentials.refresh(gcp._transport()))
     assert credentials.token == "t"
 
