@@ -1,10 +1,13 @@
 """The kstatus convention: what every kind shares, then the rule for the object's own kind."""
 
+import re
 from collections.abc import Callable
 
 from kustos.health import workloads
 from kustos.health.status import HealthStatus, State, current, failed, in_progress
 from kustos.health.view import UnreadableStatus, View
+
+_DECIMAL = re.compile(r"-?[0-9]{1,19}")
 
 # Kinds with no status at all, or one that is never read: they are Current unless they are being deleted.
 _STATUSLESS = {
@@ -43,16 +46,23 @@ def assess(view: View) -> HealthStatus:
 def _shared_rules(view: View) -> HealthStatus | None:
     if view.text("metadata.deletionTimestamp"):
         return HealthStatus(State.TERMINATING, "being deleted")
-    status = view.get("status")
-    has_generation = view.get("metadata.generation") is not None
-    if has_generation and isinstance(status, dict) and type(status.get("observedGeneration", 0)) is not int:
-        raise UnreadableStatus("status.observedGeneration is not an integer")
-    if lag := view.generation_lag():
+    if lag := view.generation_lag(_observed_generation(view)):
         return in_progress(lag)
     for condition in view.conditions():
         if condition.status == "True" and condition.type in ("Reconciling", "Stalled"):
             return HealthStatus(State.FAILED if condition.type == "Stalled" else State.IN_PROGRESS, str(condition))
     return None
+
+
+def _observed_generation(view: View) -> int | None:
+    """Reads `status.observedGeneration`. Some operators, Argo Rollouts among them, write the number as a string."""
+    status = view.get("status")
+    if view.get("metadata.generation") is None or not isinstance(status, dict) or "observedGeneration" not in status:
+        return None
+    seen = status["observedGeneration"]
+    if type(seen) is int or (isinstance(seen, str) and _DECIMAL.fullmatch(seen)):
+        return int(seen)
+    raise UnreadableStatus("status.observedGeneration is not an integer; this kind needs a rule in healthCheckExprs")
 
 
 def _ready_condition(view: View) -> HealthStatus:

@@ -97,7 +97,8 @@ class _CustomRule:
                 raise InvalidExpression(f"{where}.{name}: {error}") from None
 
     def assess(self, view: View) -> HealthStatus:
-        if lag := view.generation_lag():
+        # As in Flux, a generation written as a string is left to the expressions, since it may be a hash.
+        if lag := view.generation_lag(view.get("status.observedGeneration")):
             return in_progress(lag)
         for name, state, expression in self._steps:
             try:

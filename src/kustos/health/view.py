@@ -42,9 +42,9 @@ class View:
         value = self.get(path)
         return value if type(value) is int else default
 
-    def generation_lag(self) -> str | None:
+    def generation_lag(self, seen: object) -> str | None:
         """Says so when the object's controller has reported on a generation other than the latest."""
-        wanted, seen = self.get("metadata.generation"), self.get("status.observedGeneration")
+        wanted = self.get("metadata.generation")
         if type(wanted) is int and type(seen) is int and wanted != seen:
             return f"generation {wanted} is not observed yet (status.observedGeneration is {seen})"
         return None

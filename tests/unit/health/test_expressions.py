@@ -92,6 +92,7 @@ def widget(kind="Widget", api_version="example.com/v2", **status):
         ({"busy": False, "broken": False, "up": False}, "InProgress"),
         ({"busy": False, "up": True}, "Unknown"),
         ({"observedGeneration": 1}, "InProgress"),
+        ({"observedGeneration": "7654", "busy": False, "broken": False, "up": True}, "Current"),
         ({"observedGeneration": "a hash", "busy": False, "broken": False, "up": True}, "Current"),
     ],
 )
