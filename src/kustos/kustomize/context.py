@@ -2,16 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from kustos.kustomize.errors import BuildError, BuildWarning
 from kustos.kustomize.remote import RemoteLoader
 from kustos.kustomize.schema import Schema
 from kustos.yamlio.nodes import Node, measure
 from kustos.yamlio.reader import MAX_DEPTH
-
-if TYPE_CHECKING:
-    from kustos.kustomize.external import ExternalPlugins
 
 MAX_INCLUDE_DEPTH = 100
 MAX_INCLUDES = 20_000
@@ -26,8 +22,6 @@ class BuildOptions:
     """None refuses remote bases."""
     read_input: Callable[[str, bytes, str], bytes] | None = None
     """Filters each local file, as (path, data, role). Where Flux decrypts, the role is env, file, file:KEY or patch."""
-    plugins: "ExternalPlugins | None" = None
-    """None refuses exec functions and helm charts."""
     keep_builtin_schema: bool = False
     """As in Flux, `openapi.path` adds to the Kubernetes schema. In kustomize it takes that schema's place."""
     legacy_order: bool = True

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kustos.kustomize.context import BuildOptions, Context
 from kustos.kustomize.errors import BuildError, BuildWarning
@@ -14,6 +14,7 @@ from kustos.kustomize.generators import add_hashes
 from kustos.kustomize.layer import Layer
 from kustos.kustomize.model import FieldSpec, SortOptions
 from kustos.kustomize.ordering import in_order
+from kustos.kustomize.plugins import NoPlugins, PluginRunner
 from kustos.kustomize.provenance import ORIGIN, TRANSFORMATIONS, Origin
 from kustos.kustomize.references import fix_references
 from kustos.kustomize.remote.loader import NetworkLoader
@@ -21,9 +22,6 @@ from kustos.kustomize.resource import BUILD_ANNOTATIONS, LOCAL_CONFIG, Resource
 from kustos.kustomize.transformers import add_entries
 from kustos.kustomize.variables import expand_vars
 from kustos.tree import FileTree
-
-if TYPE_CHECKING:
-    from kustos.kustomize.external import ExternalPlugins
 
 __all__ = ["BuildOptions", "build_folder", "build_root", "build_tree"]
 
@@ -35,36 +33,38 @@ def build_folder(
     root: Path,
     *,
     remote_bases: bool = True,
-    plugins: "ExternalPlugins | None" = None,
+    plugins: PluginRunner | None = None,
     warn: Callable[[BuildWarning], None] | None = None,
 ) -> list[dict[str, Any]]:
     tree = FileTree(root)
     with NetworkLoader() as network:
-        options = BuildOptions(remote=network if remote_bases else None, plugins=plugins, warn=warn)
-        return build_tree(tree, os.path.realpath(path), options)
+        options = BuildOptions(remote=network if remote_bases else None, warn=warn)
+        return build_tree(tree, os.path.realpath(path), options, plugins)
 
 
-def build_tree(tree: FileTree, path: str, options: BuildOptions | None = None) -> list[dict[str, Any]]:
+def build_tree(
+    tree: FileTree, path: str, options: BuildOptions | None = None, plugins: PluginRunner | None = None
+) -> list[dict[str, Any]]:
     """Raises BuildError, and whatever `options.read_input` raises."""
-    return build_root(lambda: Folder(Context(options or BuildOptions()), tree, path))
+    return build_root(lambda: Folder(Context(options or BuildOptions()), tree, path), plugins)
 
 
-def build_root(open_root: Callable[[], Folder]) -> list[dict[str, Any]]:
+def build_root(open_root: Callable[[], Folder], plugins: PluginRunner | None = None) -> list[dict[str, Any]]:
     """For a caller with its own kind of outermost folder."""
     try:
         with _collector_paused():
-            return _build(open_root())
+            return _build(open_root(), plugins or NoPlugins())
     except INPUT_ERRORS as error:
         raise BuildError(str(error)) from None
     except RecursionError:
         raise BuildError("the objects or their kustomizations are nested too deeply") from None
 
 
-def _build(folder: Folder) -> list[dict[str, Any]]:
+def _build(folder: Folder, runner: PluginRunner) -> list[dict[str, Any]]:
     spec = folder.spec
     if spec.build_metadata:
         folder.origin = Origin()
-    layer = Layer(folder.context)
+    layer = Layer(folder.context, runner)
     layer.apply(folder)
 
     resources = layer.resources

@@ -10,7 +10,7 @@ from kustos.kustomize.folder import INPUT_ERRORS, Folder
 from kustos.kustomize.generators import absorb, generate
 from kustos.kustomize.images import ImageFields
 from kustos.kustomize.patches import apply_json_patch, apply_merge_patches, apply_patch, read_merge_patches
-from kustos.kustomize.plugins import BUILTIN, inflate_chart, run_generator, run_transformer
+from kustos.kustomize.plugins import BUILTIN, PluginRunner, run_generator, run_transformer
 from kustos.kustomize.provenance import ORIGIN, origin_of_plugin, record_generator, record_transformer
 from kustos.kustomize.remote import RemoteError
 from kustos.kustomize.remote.urls import is_http
@@ -27,7 +27,8 @@ _OWN_LABELS = model.FieldSpec(path="metadata/labels", create=True)
 class Layer:
     """What a kustomization has gathered. A component works on its includer's layer; a base has its own."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, runner: PluginRunner) -> None:
+        self._runner = runner
         self.resources = ResourceSet(context)
         self.vars: dict[str, model.Var] = {}
         self._config: model.Configuration | None = None
@@ -59,7 +60,7 @@ class Layer:
         if found is None:
             found = folder.enter(ref)
         if isinstance(found, Folder):
-            base = Layer(folder.context)
+            base = Layer(folder.context, self._runner)
             base.apply(found)
             self.resources.extend(base.resources)
             self._config = field_config.combine(self._config, base.config)
@@ -101,10 +102,10 @@ class Layer:
         for trail, chart, settings in _charts(folder):
             with folder.at(*trail):
                 origin = _builtin_origin(folder, "HelmChartInflationGenerator")
-                self._absorb(inflate_chart(chart, settings, folder), origin)
-        for index, config in _plugin_configs(folder, "generators", spec.generators):
+                self._absorb(self._runner.inflate(chart, settings, folder), origin)
+        for index, config in _plugin_configs(folder, "generators", spec.generators, self._runner):
             with folder.at("generators", index):
-                self._absorb(run_generator(config, folder), origin_of_plugin(config))
+                self._absorb(run_generator(config, folder, self._runner), origin_of_plugin(config))
 
     def _absorb(self, generated: list[Resource], origin: str) -> None:
         if origin:
@@ -163,9 +164,9 @@ class Layer:
                 apply_replacements(resources, replacement, folder)
         if spec.replacements and (origin := _builtin_origin(folder, "ReplacementTransformer")):
             record_transformer(resources, origin)
-        for index, plugin in _plugin_configs(folder, "transformers", spec.transformers):
+        for index, plugin in _plugin_configs(folder, "transformers", spec.transformers, self._runner):
             with folder.at("transformers", index):
-                run_transformer(resources, plugin, folder)
+                run_transformer(resources, plugin, folder, self._runner)
                 if origin := origin_of_plugin(plugin):
                     record_transformer(resources, origin)
 
@@ -183,10 +184,10 @@ class Layer:
             record_transformer(self.resources, origin)
 
     def _validate(self, folder: Folder) -> None:
-        for index, plugin in _plugin_configs(folder, "validators", folder.spec.validators):
+        for index, plugin in _plugin_configs(folder, "validators", folder.spec.validators, self._runner):
             with folder.at("validators", index):
                 before = _snapshot(self.resources)
-                run_transformer(self.resources, plugin, folder)
+                run_transformer(self.resources, plugin, folder, self._runner)
                 if _snapshot(self.resources) != before:
                     raise plugin.error("a validator may not change the objects")
 
@@ -254,11 +255,11 @@ def _label_specs(labels: model.Labels, config: model.Configuration) -> list[mode
     return field_config.merge_specs(specs, [*(config.template_labels if labels.include_templates else ()), _OWN_LABELS])
 
 
-def _plugin_configs(folder: Folder, field: str, entries: list[str]) -> list[tuple[int, Resource]]:
+def _plugin_configs(folder: Folder, field: str, entries: list[str], runner: PluginRunner) -> list[tuple[int, Resource]]:
     """Each with the index of its entry. Those written in line come first, then those in files and folders."""
     if not entries:
         return []
-    layer = Layer(folder.context)
+    layer = Layer(folder.context, runner)
     indexes: dict[Resource, int] = {}
     refs = []
     for index, entry in enumerate(entries):

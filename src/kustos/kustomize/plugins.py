@@ -1,7 +1,7 @@
 """The objects listed under `generators`, `transformers` and `validators`, each of which configures a plugin."""
 
 import posixpath
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from msgspec import Struct, field
 
@@ -18,10 +18,33 @@ from kustos.kustomize.resource import Resource, read_resources
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.kustomize.transformers import Namespacer, add_affix, add_entries, add_value, set_replicas
 
-if TYPE_CHECKING:
-    from kustos.kustomize.external import ExternalPlugins
-
 BUILTIN = "builtin"
+
+
+class PluginRunner(Protocol):
+    """Runs what is not built in: exec functions and helm. Each method raises BuildError for what is not allowed."""
+
+    def generate(self, config: Resource, folder: Folder) -> list[Resource]: ...
+
+    def transform(self, resources: ResourceSet, config: Resource, folder: Folder) -> None: ...
+
+    def inflate(self, chart: model.HelmChart, settings: model.HelmGlobals, folder: Folder) -> list[Resource]: ...
+
+
+class NoPlugins:
+    """The runner of a build that may start no program."""
+
+    def generate(self, config: Resource, folder: Folder) -> list[Resource]:
+        raise self._refusal(config)
+
+    def transform(self, resources: ResourceSet, config: Resource, folder: Folder) -> None:
+        raise self._refusal(config)
+
+    def inflate(self, chart: model.HelmChart, settings: model.HelmGlobals, folder: Folder) -> list[Resource]:
+        raise BuildError(f"helm, for the chart {chart.name}, is turned off; see --enable-helm")
+
+    def _refusal(self, config: Resource) -> BuildError:
+        return BuildError(f"the plugin {config.api_version} {config} is turned off; see --allow-kustomize-plugin")
 
 
 class _ValueTarget(Struct):
@@ -75,25 +98,9 @@ class _WorkloadIdentity(Struct):
     service_account: _Account = _Account()
 
 
-def external_plugins(folder: Folder, wanted: str, flag: str) -> "ExternalPlugins":
-    if folder.context.options.plugins is None:
-        raise BuildError(f"{wanted} is turned off; see {flag}")
-    return folder.context.options.plugins
-
-
-def inflate_chart(chart: model.HelmChart, settings: model.HelmGlobals, folder: Folder) -> list[Resource]:
-    return external_plugins(folder, f"helm, for the chart {chart.name},", "--enable-helm").inflate(
-        chart, settings, folder
-    )
-
-
-def _function_runner(config: Resource, folder: Folder) -> "ExternalPlugins":
-    return external_plugins(folder, f"the plugin {config.api_version} {config}", "--allow-kustomize-plugin")
-
-
-def run_generator(config: Resource, folder: Folder) -> list[Resource]:
+def run_generator(config: Resource, folder: Folder, runner: PluginRunner) -> list[Resource]:
     if config.api_version != BUILTIN:
-        return _function_runner(config, folder).generate(config, folder)
+        return runner.generate(config, folder)
     settings = config.plain()
     match config.kind:
         case "ConfigMapGenerator" | "SecretGenerator":
@@ -101,15 +108,15 @@ def run_generator(config: Resource, folder: Folder) -> list[Resource]:
             args.name, args.namespace, args.env = args.name or config.name, args.namespace or config.namespace, ""
             return [generate(args, model.GeneratorOptions(), folder)]
         case "HelmChartInflationGenerator":
-            return inflate_chart(decode(settings, model.HelmChart), decode(settings, model.HelmGlobals), folder)
+            return runner.inflate(decode(settings, model.HelmChart), decode(settings, model.HelmGlobals), folder)
         case "IAMPolicyGenerator":
             return [_workload_identity(decode(settings, _WorkloadIdentity), config, folder)]
     raise config.error("not a built-in generator")
 
 
-def run_transformer(resources: ResourceSet, config: Resource, folder: Folder) -> None:
+def run_transformer(resources: ResourceSet, config: Resource, folder: Folder, runner: PluginRunner) -> None:
     if config.api_version != BUILTIN:
-        _function_runner(config, folder).transform(resources, config, folder)
+        runner.transform(resources, config, folder)
         return
     settings = config.plain()
     match config.kind:

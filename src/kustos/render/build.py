@@ -51,10 +51,10 @@ def _build(new_root: Callable[[Context], RootFolder], inputs: RenderInputs, opti
 
         plugins = ExternalPlugins(inputs.plugins, inputs.helm, _PROGRAM_SECONDS)
     heard: list[BuildWarning] = []
-    options = replace(options, plugins=plugins, keep_builtin_schema=True, legacy_order=False, warn=heard.append)
+    options = replace(options, keep_builtin_schema=True, legacy_order=False, warn=heard.append)
     open_root = functools.cache(lambda: new_root(Context(options)))
     try:
-        objects = build_root(open_root)
+        objects = build_root(open_root, plugins)
     except BuildError as error:
         raise BuildFailed(f"kustomize build failed: {error}") from None
     root = open_root()
