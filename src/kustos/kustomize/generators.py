@@ -12,7 +12,7 @@ from kustos.kustomize.folder import Folder
 from kustos.kustomize.go_json import go_json
 from kustos.kustomize.model import ConfigMapGenerator, GeneratorOptions, SecretGenerator
 from kustos.kustomize.provenance import ORIGIN
-from kustos.kustomize.resource import BEHAVIOR, BUILD_ANNOTATIONS, NEEDS_HASH, Resource
+from kustos.kustomize.resource import BEHAVIOR, BUILD_ANNOTATIONS, NEEDS_HASH, Resource, behavior_note
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.yamlio.nodes import Node, SingleQuoted, is_repeat, text_of
 
@@ -49,7 +49,7 @@ def generate(args: ConfigMapGenerator, shared: GeneratorOptions, folder: Folder)
     resource.set_namespace(args.namespace)
     if labels := shared.labels | args.options.labels:
         resource.metadata()["labels"] = {key: SingleQuoted(value) for key, value in labels.items()}
-    annotations = shared.annotations | args.options.annotations | {BEHAVIOR: args.behavior}
+    annotations = shared.annotations | args.options.annotations | behavior_note(args.behavior)
     if not (shared.disable_name_suffix_hash or args.options.disable_name_suffix_hash):
         annotations[NEEDS_HASH] = "enabled"
     resource.set_annotations(annotations)
@@ -110,7 +110,7 @@ def absorb(resources: ResourceSet, new: Resource) -> None:
             else:
                 new.doc.pop(field, None)
     new.set_labels(old.labels() | new.labels())
-    new.set_annotations(annotations, old.history)
+    new.set_annotations(annotations)
     new.rename(old.name)
     new.set_namespace(old.namespace)
     old.doc = new.doc

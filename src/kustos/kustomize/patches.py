@@ -8,7 +8,14 @@ from kustos.kustomize.folder import Folder
 from kustos.kustomize.json_patch import apply_operations, read_operations
 from kustos.kustomize.merge import strategic_merge
 from kustos.kustomize.model import Patch, PatchOptions
-from kustos.kustomize.resource import FILE_POSITION, INTERNAL, Resource, read_resources
+from kustos.kustomize.resource import (
+    ALLOW_KIND_CHANGE,
+    ALLOW_NAME_CHANGE,
+    FILE_POSITION,
+    INTERNAL,
+    Resource,
+    read_resources,
+)
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.yamlio import YamlError
 from kustos.yamlio.nodes import copy, from_plain
@@ -36,8 +43,13 @@ def apply_patch(resources: ResourceSet, entry: Patch, folder: Folder) -> None:
     if entry.target is not None and len(patches) > 1:
         raise BuildError(f"{name}: a patch with a target must be a single document")
     for patch in patches:
-        if entry.options.allow_name_change or entry.options.allow_kind_change:
-            patch.set_annotations(patch.annotations())
+        # Kustomize notes the options in the patch, from where they are merged into the object.
+        allowed = {
+            ALLOW_NAME_CHANGE: entry.options.allow_name_change,
+            ALLOW_KIND_CHANGE: entry.options.allow_kind_change,
+        }
+        if notes := {key: "enabled" for key, is_set in allowed.items() if is_set}:
+            patch.set_annotations(patch.annotations() | notes)
         if entry.target is None:
             _merge(resources, _named_by(patch, resources), patch.doc, entry.options)
         else:
@@ -133,7 +145,6 @@ def _merge(resources: ResourceSet, target: Resource, patch: dict[str, Any], opti
 
 
 def _apply_operations(resources: ResourceSet, target: Resource, operations: list[dict[str, Any]]) -> None:
-    history = target.history
     internal = {
         key: value for key, value in target.annotations().items() if key.startswith(INTERNAL) or key in FILE_POSITION
     }
@@ -145,5 +156,5 @@ def _apply_operations(resources: ResourceSet, target: Resource, operations: list
     if type(document) is not dict:
         raise target.error("the patch leaves something that is not an object")
     target.doc = from_plain(document, all_floats=True)
-    target.set_annotations(target.annotations() | internal, history)
+    target.set_annotations(target.annotations() | internal)
     resources.notice(target)

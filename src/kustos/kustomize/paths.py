@@ -13,6 +13,11 @@ from kustos.yamlio.nodes import Node, Null, Scalar, text_of
 from kustos.yamlio.scalars import Tag
 
 _INDEX = re.compile(r"\+?[0-9]{1,18}")
+_EMPTY_STEP = "the path has an empty step; write a dot that is part of a key as '\\.'"
+
+
+class Discarded(list[Node]):
+    """Holds a field that kustomize counts as found, although what it writes there never reaches the object."""
 
 
 def split_field_path(path: str) -> list[str]:
@@ -74,6 +79,8 @@ def match_all(holder: Any, key: Any, steps: list[str], blank: Callable[[], Node]
     if not steps:
         return [(holder, key)]
     node, step, rest = holder[key], steps[0], steps[1:]
+    if not step:
+        return _match_empty_step(holder, key, rest, blank)
     is_index = bool(_INDEX.fullmatch(step))
     wanted: Any = list if is_index or step == "*" or _is_condition(step) else dict
     node = wanted() if type(node) is Null else _expect(node, wanted, step)
@@ -84,7 +91,9 @@ def match_all(holder: Any, key: Any, steps: list[str], blank: Callable[[], Node]
             node[step] = _blank(rest, blank)
         if rest and is_scalar(node[step]):
             # Kustomize finds fields in a string here too, but its writes to them are lost.
-            return match_all([parse_embedded(text_of(node[step]))], 0, rest, blank)
+            if not rest[0] and (not text_of(node[step]) or (type(node[step]) is Null and not blank)):
+                raise BuildError(_EMPTY_STEP)
+            return _in_vain(parse_embedded(text_of(node[step])), rest, blank)
         return match_all(node, step, rest, blank)
     if is_index:
         if blank and int(step) == len(node):
@@ -100,6 +109,23 @@ def match_all(holder: Any, key: Any, steps: list[str], blank: Callable[[], Node]
         node.append({field: untyped(pattern)} if field else untyped(pattern))
         found = _match_condition(node, step, rest, blank)
     return found
+
+
+def _in_vain(detached: Node, steps: list[str], blank: Callable[[], Node] | None) -> list[Place]:
+    return [(Discarded([holder[key]]), 0) for holder, key in match_all([detached], 0, steps, blank)]
+
+
+def _match_empty_step(holder: Any, key: Any, rest: list[str], blank: Callable[[], Node] | None) -> list[Place]:
+    """An empty step names no key. It matches an empty scalar, and with `create` it erases any other scalar."""
+    node = holder[key]
+    if not is_scalar(node) or (rest and not (rest[0] and text_of(node))):
+        raise BuildError(_EMPTY_STEP)
+    if type(node) is not Null and not text_of(node):
+        return [(holder, key)]
+    if not blank:
+        return []
+    holder[key] = _blank(rest, blank)
+    return _in_vain(_blank(rest, blank), rest, blank)
 
 
 def _match_condition(items: list[Node], step: str, rest: list[str], blank: Callable[[], Node] | None) -> list[Place]:

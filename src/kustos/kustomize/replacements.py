@@ -11,8 +11,8 @@ from kustos.kustomize.fields import Place
 from kustos.kustomize.folder import Folder
 from kustos.kustomize.go_json import go_json
 from kustos.kustomize.model import FieldOptions, Replacement, ReplacementSource, ReplacementTarget
-from kustos.kustomize.paths import look_up, match_all, split_field_path, untyped
-from kustos.kustomize.resource import HISTORY, Id, Resource
+from kustos.kustomize.paths import Discarded, look_up, match_all, split_field_path, untyped
+from kustos.kustomize.resource import Id, Resource
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.kustomize.selectors import Selector
 from kustos.yamlio import YamlError
@@ -21,6 +21,10 @@ from kustos.yamlio.nodes import Node, Null, copy, scalar, style_of, tag_of, text
 from kustos.yamlio.reader import load_first_yaml11
 
 _DEFAULT_PATH = "metadata.name"
+_NOT_WRITTEN = (
+    "kustomize finds the field but does not write the value; check that the value has the field's type, "
+    "and that the path has no empty step and no * on its way into a string"
+)
 
 
 def apply_replacements(resources: ResourceSet, entry: Replacement, folder: Folder) -> None:
@@ -43,9 +47,11 @@ def apply_replacements(resources: ResourceSet, entry: Replacement, folder: Folde
             for resource in _selected(resources, target):
                 for path in target.field_paths or [_DEFAULT_PATH]:
                     try:
-                        _replace(resource, split_field_path(path), source, target.options, resources.context)
+                        written = _replace(resource, split_field_path(path), source, target.options, resources.context)
                     except (BuildError, YamlError) as error:
                         raise resource.error(f"replacing {path}: {error}") from None
+                    if not written:
+                        resources.context.warn(f"{resource}: replacing {path}: {_NOT_WRITTEN}")
                 resources.notice(resource)
 
 
@@ -122,13 +128,14 @@ def _selected(resources: ResourceSet, target: ReplacementTarget) -> Iterator[Res
                 yield resource
 
 
-def _replace(resource: Resource, steps: list[str], source: Place, options: FieldOptions, context: Context) -> None:
+def _replace(resource: Resource, steps: list[str], source: Place, options: FieldOptions, context: Context) -> bool:
+    """Writes the source's value to each field at the path. Returns whether all the writes reached the object."""
     value = source[0][source[1]]
     blank: Callable[[], Node] | None = None
     if options.create:
         blank = untyped if is_scalar(value) else type(value)
-    if _replace_in_string(resource.doc, steps, value, blank, context):
-        return
+    if (written := _replace_in_string(resource.doc, steps, value, blank, context)) is not None:
+        return written
     places = match_all([resource.doc], 0, steps, blank)
     if not places:
         raise BuildError("no such field" + ("" if options.create else "; set options.create to make it"))
@@ -141,6 +148,11 @@ def _replace(resource: Resource, steps: list[str], source: Place, options: Field
             value = untyped(options.delimiter.join(parts))
         context.spend_on(value, depth=len(steps))
         _write(holder, key, value)
+    return _all_real(places)
+
+
+def _all_real(places: list[Place]) -> bool:
+    return not any(type(holder) is Discarded for holder, _ in places)
 
 
 def _split(node: Node, delimiter: str) -> list[str]:
@@ -156,38 +168,45 @@ def _write(holder: Any, key: Any, value: Node) -> None:
         overwrite(holder, key, text_of(value), tag_of(old))
     else:
         holder[key] = copy(value)
-        if isinstance(value, dict) and key != "annotations":
-            holder[key].pop(HISTORY, None)
 
 
 def _replace_in_string(
     doc: Node, steps: list[str], value: Node, blank: Callable[[], Node] | None, context: Context
-) -> bool:
-    """Where the path runs on into a string of JSON or YAML, edit that text. Delimiters do not apply there."""
+) -> bool | None:
+    """Where the path runs on into a string of JSON or YAML, edit that text. Delimiters do not apply there.
+
+    Returns what `_replace` does, or None where the path must be followed in the ordinary way.
+    """
     for length in range(1, len(steps)):
         try:
             place = look_up(doc, steps[:length])
         except BuildError:
-            return False
+            return None
         if place is None:
-            return False
+            return None
         holder, key = place
         if is_scalar(holder[key]):
             break
     else:
-        return False
+        return None
     text = str(text_of(holder[key]))
     if type(holder[key]) is Null:
-        return bool(blank and text)  # kustomize reports success, and creates nothing
+        return False if blank and text else None  # kustomize reports success, and creates nothing
+    if not (text or steps[length]):
+        return None
     root = [parse_embedded(text)]
     places = match_all(root, 0, steps[length:], blank)
     for inner_holder, inner_key in places:
         context.spend_on(value, depth=len(steps))
         _write(inner_holder, inner_key, value)
-    if places:
-        if text.lstrip().startswith(("{", "[")):
+    if not places:
+        return None
+    if text.lstrip().startswith(("{", "[")):
+        try:
             edited = go_json(to_plain(root[0]), indent="\n" in text and "  " in text)
-        else:
-            edited = reprint(root[0], text).strip()
-        overwrite(holder, key, edited, tag_of(holder[key]))
-    return bool(places)
+        except YamlError:
+            return None  # Such as text in the place of a number. The ordinary route then finds the field, in vain.
+    else:
+        edited = reprint(root[0], text).strip()
+    overwrite(holder, key, edited, tag_of(holder[key]))
+    return _all_real(places)

@@ -7,26 +7,30 @@ from kustos.kustomize.context import Context
 from kustos.kustomize.edit import describe, is_absent, is_empty, string, string_map, value_text, write_text
 from kustos.kustomize.errors import BuildError
 from kustos.yamlio import YamlError
-from kustos.yamlio.nodes import DoubleQuoted, FlowMapping, Node, Scalar, from_plain, text_of, to_plain
+from kustos.yamlio.nodes import DoubleQuoted, FlowMapping, Node, SingleQuoted, from_plain, text_of, to_plain
 from kustos.yamlio.reader import load_nodes
-from kustos.yamlio.scalars import Tag
 
 CLUSTER = "_non_namespaceable_"  # the scope of cluster-wide kinds; selectors can see this word
 
 LOCAL_CONFIG = "config.kubernetes.io/local-config"
 INTERNAL = "internal.config.kubernetes.io/"
-HISTORY = INTERNAL + "history"
+_EARLIER = (INTERNAL + "previousKinds", INTERNAL + "previousNames", INTERNAL + "previousNamespaces")
+_PREFIXES = INTERNAL + "prefixes"
+_SUFFIXES = INTERNAL + "suffixes"
+ALLOW_NAME_CHANGE = INTERNAL + "allowNameChange"
+ALLOW_KIND_CHANGE = INTERNAL + "allowKindChange"
 BEHAVIOR = INTERNAL + "generatorBehavior"
 NEEDS_HASH = INTERNAL + "needsHashSuffix"
 FROM_HELM = INTERNAL + "helm-generated"
 FILE_POSITION = ("config.kubernetes.io/path", "config.kubernetes.io/index", "config.k8s.io/id")
-_OTHER_INTERNALS = (
-    "previousKinds previousNames previousNamespaces prefixes suffixes refBy allowNameChange allowKindChange "
-    "path index id seqindent annotations-migration-resource-id"
-)
-BUILD_ANNOTATIONS = frozenset(
-    (HISTORY, BEHAVIOR, NEEDS_HASH, FROM_HELM, *FILE_POSITION, *(INTERNAL + name for name in _OTHER_INTERNALS.split()))
-)
+_HISTORY = (*_EARLIER, _PREFIXES, _SUFFIXES)
+_OPTIONS = (ALLOW_NAME_CHANGE, ALLOW_KIND_CHANGE, BEHAVIOR, NEEDS_HASH)
+_UNUSED = [
+    INTERNAL + name for name in ("refBy", "path", "index", "id", "seqindent", "annotations-migration-resource-id")
+]
+BUILD_ANNOTATIONS = frozenset((*_HISTORY, *_OPTIONS, *_UNUSED, *FILE_POSITION, FROM_HELM))
+# A role's name may hold a comma, which is also the separator in the history. No name may hold a percent sign.
+_ESCAPED_COMMA = "%2C"
 
 
 class Id(NamedTuple):
@@ -42,27 +46,18 @@ class Id(NamedTuple):
         return f"{self.kind} {self.name}" if self.scope == CLUSTER else f"{self.kind} {self.scope}/{self.name}"
 
 
-class History(Scalar):
+class History(NamedTuple):
     """Earlier (kind, name, scope) triples, oldest first, and the affixes added so far.
 
-    It lives among the annotations, as kustomize's does, so that a patch which drops them drops it too.
+    It is stored in the annotations, under kustomize's keys and in its format. A patch or a replacement can drop, read
+    or copy them, and a copy in a Pod template must equal kustomize's, or switching between the two restarts the Pods.
     """
 
-    __slots__ = ("identities", "prefixes", "suffixes")
-
-    def __init__(
-        self,
-        identities: tuple[tuple[str, str, str], ...] = (),
-        prefixes: tuple[str, ...] = (),
-        suffixes: tuple[str, ...] = (),
-    ) -> None:
-        super().__init__("", Tag.STR, '"')
-        self.identities = identities
-        self.prefixes = prefixes
-        self.suffixes = suffixes
+    identities: tuple[tuple[str, str, str], ...] = ()
+    prefixes: tuple[str, ...] = ()
+    suffixes: tuple[str, ...] = ()
 
 
-_NO_HISTORY = History()
 _NOTHING: dict[str, Node] = {}
 
 
@@ -117,27 +112,28 @@ class Resource:
 
     @property
     def history(self) -> History:
-        history = self.annotation_nodes().get(HISTORY)
-        return history if type(history) is History else _NO_HISTORY
+        return History(self._earlier(), tuple(self._listed(_PREFIXES)), tuple(self._listed(_SUFFIXES)))
 
     def ids(self) -> list[Id]:
         """Every identity that the object has had: the original first, the current last."""
         current = self.id
-        return [*(Id(current.group, current.version, *earlier) for earlier in self.history.identities), current]
+        return [*(Id(current.group, current.version, *earlier) for earlier in self._earlier()), current]
 
     def original_gvk(self) -> tuple[str, str, str]:
-        earlier = self.history.identities
+        earlier = self._earlier()
         return *split_api_version(self.api_version), earlier[0][0] if earlier else self.kind
 
     def remember(self, prefix: str = "", suffix: str = "") -> None:
         """Note the current identity before a change, so that patches and references can still find the object."""
-        old = self.history
-        new = History(
-            (*old.identities, self.id[2:]),
-            (*old.prefixes, prefix) if prefix else old.prefixes,
-            (*old.suffixes, suffix) if suffix else old.suffixes,
-        )
-        self.annotate(HISTORY, new)
+        _, _, kind, name, scope = self.id
+        added = dict(zip(_EARLIER, (kind, name.replace(",", _ESCAPED_COMMA), scope), strict=True))
+        if prefix:
+            added[_PREFIXES] = prefix
+        if suffix:
+            added[_SUFFIXES] = suffix
+        notes = self._mapping(self.metadata(), "annotations")
+        for key, value in added.items():
+            notes[key] = SingleQuoted(f"{text_of(notes[key])},{value}" if key in notes else value)
 
     def metadata(self) -> dict[str, Node]:
         return self._mapping(self.doc, "metadata")
@@ -170,12 +166,8 @@ class Resource:
     def set_labels(self, labels: dict[str, str]) -> None:
         self._set_strings("labels", labels)
 
-    def set_annotations(self, annotations: dict[str, str], history: History | None = None) -> None:
-        """Keeps the history, or takes the one given."""
-        history = history or self.history
-        self._set_strings("annotations", {key: value for key, value in annotations.items() if key != HISTORY})
-        if history is not _NO_HISTORY:
-            self.annotate(HISTORY, history)
+    def set_annotations(self, annotations: dict[str, str]) -> None:
+        self._set_strings("annotations", annotations)
 
     def plain(self, *, keep_unquoted: bool = False) -> dict[str, Any]:
         try:
@@ -188,6 +180,16 @@ class Resource:
         if not self.kind or not (self.name or self.kind.endswith("List")):
             place = self.source if self.line is None else f"{self.source}:{self.line}"
             raise BuildError(f"{place}: {f'the {self.kind} has no metadata.name' if self.kind else 'kind is missing'}")
+
+    def _earlier(self) -> tuple[tuple[str, str, str], ...]:
+        notes = self.annotation_nodes()
+        if _EARLIER[1] not in notes:
+            return ()
+        return _identities(*[str(text_of(notes.get(key))) for key in _EARLIER])
+
+    def _listed(self, key: str) -> list[str]:
+        notes = self.annotation_nodes()
+        return text_of(notes[key]).split(",") if key in notes else []
 
     def _bad_field(self) -> str:
         steps, node = [], self.doc
@@ -214,6 +216,16 @@ class Resource:
             self.metadata()[field] = {key: string(value) for key, value in values.items()}
         else:
             self.metadata().pop(field, None)
+
+
+def _identities(kinds: str, names: str, scopes: str) -> tuple[tuple[str, str, str], ...]:
+    unescaped = [name.replace(_ESCAPED_COMMA, ",") for name in names.split(",")]
+    return tuple(zip(kinds.split(","), unescaped, scopes.split(","), strict=False))
+
+
+def behavior_note(behavior: str) -> dict[str, str]:
+    """The annotation that says how a generated object joins the others."""
+    return {BEHAVIOR: behavior if behavior in ("create", "merge", "replace") else "unspecified"}
 
 
 def _is_printable(node: Node) -> bool:

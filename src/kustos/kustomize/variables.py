@@ -8,7 +8,7 @@ from kustos.kustomize.errors import BuildError
 from kustos.kustomize.fields import SpecsByKind, edit_each
 from kustos.kustomize.model import FieldSpec, Var
 from kustos.kustomize.paths import look_up, split_field_path
-from kustos.kustomize.resource import HISTORY, Id, Resource, split_api_version
+from kustos.kustomize.resource import Id, Resource, split_api_version
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.yamlio.nodes import Node, Unquoted, tag_of, text_of
 from kustos.yamlio.scalars import Tag, format_float
@@ -74,7 +74,7 @@ def expand_vars(resources: ResourceSet, variables: dict[str, Var], specs: list[F
                 expand_scalar(node, index)
         elif isinstance(node, dict):
             for field in node:
-                if field != HISTORY and _is_string(node[field]):
+                if _is_string(node[field]):
                     expand_scalar(node, field)
         elif _is_string(node):
             expand_scalar(holder, key)

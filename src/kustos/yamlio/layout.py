@@ -36,12 +36,18 @@ def inline_text(node: Node, source: Any = None, *, in_flow: bool = False) -> str
         return "[" + ", ".join(inline_text(item, old, in_flow=True) for item, old in _items(node, source)) + "]"
     text, tag, style = str(text_of(node)), tag_of(node), style_of(node)
     found = resolve(text)[0]
-    label = "" if tag in (found, Tag.STR, Tag.NONE) else f"!!{tag} "
+    label = _tag_label(node)
     if style in ('"', "|", ">") or _NEEDS_ESCAPES.search(text) or (not style and tag is Tag.STR and found is not tag):
         return label + double_quoted(text)
     if style or UNFIT_FOR_PLAIN.search(text) or (in_flow and _UNFIT_FOR_FLOW.search(text)):
         return label + "'" + text.replace("'", "''") + "'"
     return label + text
+
+
+def _tag_label(node: Node) -> str:
+    """A scalar's tag is written out where its text no longer implies it."""
+    tag = tag_of(node)
+    return "" if tag in (resolve(str(text_of(node)))[0], Tag.STR, Tag.NONE) else f"!!{tag} "
 
 
 def reprint(node: Node, original: str) -> str:
@@ -117,6 +123,7 @@ class _Printer:
             header, *body = literal_block(text, indent).removesuffix("\n").split("\n")
             if style_of(node) == ">":
                 header, body = ">" + header[1:], _spaced_for_folding(body, indent, text)
+            lead += _tag_label(node)
             self.out += [lead + header + (self.trailing.pop(source.start_mark.line, "") if source else ""), *body]
             return
         comment = self.trailing.pop(source.end_mark.line, "") if source else ""

@@ -18,6 +18,13 @@ def test_overlays(tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", seeds(40))
+def test_a_copy_of_the_annotations_has_kustomizes_own_notes(tmp_path, seed):
+    copy = "- {op: copy, from: /metadata/annotations, path: /copied}"
+    copier = {"copier/kustomization.yaml": f"resources: [../top]\npatches: [{{target: {{}}, patch: '{copy}'}}]"}
+    assert_same(write_files(tmp_path, Overlays(seed).tree() | copier), "copier")
+
+
+@pytest.mark.parametrize("seed", seeds(40))
 def test_scalars_are_typed_and_printed_alike(tmp_path, seed):
     random = Random(seed)
     text = "---\n".join(random_yaml.scalars_document(random, f"w{number}") for number in range(8))

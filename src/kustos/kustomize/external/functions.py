@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from kustos.kustomize.decode import decode_file
 from kustos.kustomize.external.process import Program
 from kustos.kustomize.folder import Folder
-from kustos.kustomize.resource import BEHAVIOR, HISTORY, INTERNAL, LOCAL_CONFIG, NEEDS_HASH, Resource, read_resources
+from kustos.kustomize.resource import INTERNAL, LOCAL_CONFIG, NEEDS_HASH, Resource, behavior_note, read_resources
 from kustos.kustomize.resource_set import ResourceSet
 from kustos.yamlio import dump
 
@@ -46,7 +46,7 @@ def generate(program: Program, config: Resource, folder: Folder) -> list[Resourc
     generated = _call(program, [_function_config(config)], config, folder)
     for resource in generated:
         annotations = resource.annotations()
-        annotations[BEHAVIOR] = annotations.pop(_ASKS_BEHAVIOR, "")
+        annotations |= behavior_note(annotations.pop(_ASKS_BEHAVIOR, ""))
         needs_hash = _BOOLEANS.get(annotations.pop(_ASKS_HASH, "false"))
         if needs_hash is None:
             raise resource.error(f"{_ASKS_HASH} must be true or false")
@@ -57,14 +57,11 @@ def generate(program: Program, config: Resource, folder: Folder) -> list[Resourc
 def transform(program: Program, resources: ResourceSet, config: Resource, folder: Folder) -> None:
     """An object that keeps its name keeps its place; one that keeps its annotations keeps its history."""
     originals = {resource.id: resource for resource in resources}
-    histories, items = {}, []
-    for number, resource in enumerate(resources):
-        histories[str(number)] = resource.history
-        items.append(_annotated(resource, {HISTORY: str(number)}))
+    items = [_annotated(resource, {}) for resource in resources]
     results = ResourceSet(folder.context)
     results.extend(_call(program, items, config, folder))
     for result in results:
-        result.set_annotations(result.annotations(), histories.get(result.annotation(HISTORY)))
+        result.set_annotations(result.annotations())
         if original := originals.pop(result.id, None):
             original.doc = result.doc
             resources.notice(original)
