@@ -10,6 +10,7 @@ import pytest
 
 from kustos.sandbox.errors import RequestFailed
 from tests.support.api import Api
+from tests.support.archives import write_files
 from tests.support.manifests import config_map, secret
 from tests.support.remotes import commit, http_server, ssh_server
 from tests.support.sops import AgeKey, encrypt_manifest
@@ -99,9 +100,10 @@ def test_it_fetches_a_git_base_with_the_mounted_gitconfig_and_ssh_key(flux, api,
 
 def test_it_trusts_a_mounted_authority(flux, api, pod, tmp_path):
     commit(tmp_path / "org" / "repo.git", BASE)
+    write_files(tmp_path, {"files/b.yaml": file_bytes(config_map("from-file")).decode()})
     with http_server(tmp_path, tls=pod.server_tls) as server:
-        flux.deploy(based_on(f"{server.url}/org/repo.git?ref=main"))
-    assert api.names("ConfigMap") == {"from-base"}
+        flux.deploy(based_on(f"{server.url}/org/repo.git?ref=main", f"{server.url}/files/b.yaml"))
+    assert api.names("ConfigMap") == {"from-base", "from-file"}
 
 
 def test_it_survives_a_build_that_wants_more_memory_than_it_has(flux, controller):
