@@ -139,7 +139,7 @@ class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 def _requirements(text: str) -> tuple[Requirement, ...]:
     try:
         entries = msgspec.yaml.decode(text, type=list[_Entry])
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError, TypeError) as error:
         shape = "a YAML list of apiVersion, kind and name, each with an optional namespace and readyExpr"
         raise ValueError(f"expected {shape} ({' '.join(str(error).split())})") from error
     requirements = []

@@ -43,6 +43,7 @@ def test_the_largest_prune_of_ten_objects_that_a_limit_allows(text, most):
         *(("prune-limit", value) for value in ("", "-1", "1.5", "101%", "\u0663")),
         *(("wait-for", value) for value in ("", "deployment", "apps/Deployment")),
         *(("depends-on", value) for value in ("", "[", "[" * 5000, "- {kind: A, name: a}", "- 2025-13-45")),
+        *(("depends-on", value) for value in ("- !!bool name", "- !!timestamp name", "- !!timestamp {=: a}")),
         ("depends-on", "- {apiVersion: v1, kind: A, name: a, readyexpr: 'true'}"),
         ("depends-on", "- {apiVersion: v1, kind: A, name: ''}"),
         ("windows", ""),
