@@ -63,6 +63,7 @@ def test_comment_rules_in_a_file(rule, key, opener):
         ("yaml", "ini", "main:\n  # about\n  a: 1\n  long_key: ' x'\nother:\n  b: x;y\n"),
         ("yaml", "binary", "data: |\n  raw text\n"),
         ("yaml", "yaml", "base: &b\n  k: v\nuse:\n  <<: *b\nraw: !!binary /w==\nnumbers: [0x1F, .inf, 0o17]\n"),
+        ("yaml", "yaml", "a:\n# one\n- # two\n  - x\n# three\n- # four\n  - y\nb:\n- - # five\n    - z\n"),
         ("json", "yaml", '{"a": {"b": ["yes", 1e3, "x\\ny"]}}'),
         ("dotenv", "json", "#note\nA=1\nB=x\\ny\n"),
         ("dotenv", "yaml", "#note\nA=1\nB=x\\ny\n"),

@@ -86,6 +86,16 @@ def test_an_encoding_that_cannot_be_read_is_named(encoding, sealed, render):
         render({"a.bin": sealed["a.bin"].encode(encoding)}, secretGenerator=[{"name": "s", "files": ["a.bin"]}])
 
 
+def test_an_env_file_that_was_edited_by_hand(sealed, render):
+    def edited(form):
+        lines = (form.format(*line.split("=", 1)) for line in sealed["a.env"].splitlines())
+        return render({"a.env": "\n".join(lines)}, secretGenerator=[{"name": "s", "envs": ["a.env"]}])
+
+    assert data_of(edited("{}={}  "), "Secret") == {"PW": "börage"}
+    with pytest.raises(ReconcileError, match=r"a\.env .*line 1: the encrypted value has been put in quotes"):
+        edited('{}="{}"')
+
+
 def test_an_env_file_that_was_encrypted_as_binary_is_named(sealed, render):
     with pytest.raises(ReconcileError, match=r"a\.bin is listed under envs, but was encrypted as binary"):
         render(sealed, secretGenerator=[{"name": "s", "envs": ["a.bin"]}])

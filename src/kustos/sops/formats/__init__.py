@@ -48,7 +48,7 @@ _JSON_MARK = re.compile(rb'"mac"\s*:\s*"ENC\[')
 _MARKS = {
     Format.JSON: _JSON_MARK,
     Format.BINARY: _JSON_MARK,
-    Format.DOTENV: re.compile(rb"sops_mac=ENC\["),
+    Format.DOTENV: re.compile(rb"""sops_mac=["']?ENC\["""),
     Format.YAML: re.compile(rb"""mac:\s+["']?ENC\["""),
     Format.INI: re.compile(rb"\[sops\]"),
 }

@@ -8,10 +8,12 @@ from kustos.sops.tree import Branch, Comment
 def read(text: str) -> list[Branch]:
     document = Branch([])
     for number, line in enumerate(text.split("\n"), 1):
-        line = line.removesuffix("\r") if "ENC[" in line or line.startswith("sops_") else line
+        line = line.rstrip() if "ENC[" in line or line.startswith("sops_") else line
         key, equals, value = line.partition("=")
         if line.startswith("#"):
             document.entries.append(Comment(line[1:]))
+        elif value.startswith(('"ENC[AES', "'ENC[AES")):
+            raise SopsError(f"line {number}: the encrypted value has been put in quotes; remove them")
         elif equals:
             document.entries.append((key, value.replace("\\n", "\n")))
         elif line.strip():

@@ -5,6 +5,7 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import TypeVar
 
 from kustos.sops.tree import Branch, Comment, Node, Timestamp, to_bytes
@@ -84,7 +85,14 @@ def _mapping(branch: Branch, indent: int) -> Iterator[str]:
 
 def _sequence(items: list[Node], indent: int) -> Iterator[str]:
     values, below = _commented(items)
-    for above, beside, value in values:
+    for position, (above, beside, value) in enumerate(values):
+        if isinstance(value, list) and _is_block(value):
+            # sops moves the comments that open an inner list up by one level, where they replace the outer list's own.
+            opening = [*takewhile(lambda item: isinstance(item, Comment), value)]
+            yield from _comments([*above, *opening] if position else opening or above, indent)
+            first, *others = _sequence(value[len(opening) :], indent + 2)
+            yield from (f"{' ' * indent}- {first[indent + 2 :]}", *others)
+            continue
         yield from _comments(above, indent)
         yield from _item(value, indent, beside)
     yield from _comments(below, indent)
