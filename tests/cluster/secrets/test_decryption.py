@@ -170,3 +170,22 @@ def test_service_account_needs_the_gate(flux):
         flux.source({"a.yaml": config_map("a")}), decryption={"provider": "sops", "serviceAccountName": "sops"}
     )
     ks.wait_reason("FeatureGateDisabled", "ObjectLevelWorkloadIdentity", condition="Stalled")
+
+
+def test_shared_input_from_powershell_opens_with_a_key_command_and_leftovers_are_reported(flux, api, age, tmp_path):
+    (tmp_path / "key").write_text(age.identity)
+    flux.start_controller(env={"SOPS_AGE_KEY_CMD": f"cat {tmp_path / 'key'}"})
+    sealed = encrypt("PW=borage\n", "dotenv", age=age.recipient)
+    shared, forgotten = {"name": "shared", "envs": ["a.env"]}, {"name": "forgotten", "envs": ["b.env"]}
+    files = {
+        "kustomization.yaml": {
+            "generatorOptions": {"disableNameSuffixHash": True},
+            "secretGenerator": [shared],
+            "configMapGenerator": [shared, forgotten],
+        },
+        "a.env": sealed.decode().replace("\n", "\r\n").encode("utf-16"),
+        "b.env": sealed,
+    }
+    ks = flux.deploy(files, decryption={"provider": "sops"})
+    assert (values(api, "shared"), api.get("ConfigMap", "shared")["data"]) == ({"PW": b"borage"}, {"PW": "borage"})
+    assert ks.wait_event("forgotten holds SOPS ciphertext in data.PW")["type"] == "Warning"
