@@ -16,15 +16,18 @@ from cel_expr_python import cel
 
 from kustos.api.errors import InvalidExpression
 from kustos.health.cel_process import CPU_SECONDS, MEMORY_BYTES
+from kustos.health.cel_rewrite import Corrected, Flattened
 
 _LONGEST_CAUSE = 1 << 16
 _LIBRARIES = ("optional", "strings", "sets", "encoders")
+_BINDINGS = "bindings"  # `cel.bind`, which the corrections use
 # Complaints of the checker about what Flux allows and the runtime can do: `1 < 1.5`, and unwrapping optionals.
 _CHECKER_GAP = re.compile(
     r"overload for '_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'"
     r"|undeclared reference to '(optional|unwrap|unwrapOpt)'"
 )
-_SELECT_ON_NULL = re.compile(r"SELECT to non-message|: _\[\?_\]")
+_NO_FIELDS = "SELECT to non-message"
+_TOO_DEEP = re.compile(r"recursion (limit|depth)")
 _STATUS_CODES = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
 
 
@@ -37,7 +40,9 @@ def serve() -> None:
             source, variables, values = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
-        _environment(variables)  # Setting up is no cost of the expression's.
+        # Setting up is no cost of the expression's.
+        _environment(variables)
+        _environment((), _BINDINGS)
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # Its signal ends the process.
         answer = _answer(source, variables, values)
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -58,8 +63,6 @@ def _answer(source: str, variables: tuple[str, ...], values: Mapping[str, Any] |
         if values is None:
             return True
         result = program.eval(data=values)
-        if _tripped_on_null(source, result):
-            result = program.eval(data=_nulls_as_maps(values))
     except InvalidExpression as error:
         return str(error)
     except RuntimeError as error:
@@ -68,48 +71,53 @@ def _answer(source: str, variables: tuple[str, ...], values: Mapping[str, Any] |
         case "BOOL":
             return bool(result.value())
         case "ERROR":
-            return _one_line(result.value())[:_LONGEST_CAUSE]
+            cause = _one_line(result.value())[:_LONGEST_CAUSE]
+            return "it reads a field of null or of a scalar" if _NO_FIELDS in cause else cause
         case other:
             return f"its result is {other.lower()}, not bool"
 
 
-def _tripped_on_null(source: str, result: cel.Value) -> bool:
-    """In Flux a null has no fields, so `has(a.b)` is false for a null `a`; here that is an error.
-
-    An empty map behaves as Flux's null does, unless the expression asks for null itself.
-    """
-    is_error = result.type().name() == "ERROR"
-    return is_error and "null" not in source and _SELECT_ON_NULL.search(result.value()) is not None
-
-
 @lru_cache(maxsize=1024)
 def _compile(source: str, variables: tuple[str, ...]) -> cel.Expression:
+    """Checks the expression as it was written, so that errors point into it, and compiles its corrected form."""
     try:
-        program = _environment(variables).compile(source, disable_check=not variables)
+        _check(source, variables)
+        return _parse(Corrected().rewrite(source), _environment((), _BINDINGS), checked=False)
+    except (RuntimeError, SyntaxError) as error:
+        raise InvalidExpression(f"failed to parse the CEL expression '{source}': {_one_line(error)}") from None
+
+
+def _check(source: str, variables: tuple[str, ...]) -> None:
+    try:
+        program = _parse(source, _environment(variables), checked=bool(variables))
     except RuntimeError as error:
         if len(_CHECKER_GAP.findall(str(error))) == str(error).count("ERROR:") > 0:
-            return _compile(source, ())
-        raise InvalidExpression(f"failed to parse the CEL expression '{source}': {_one_line(error)}") from None
+            return
+        raise
     if variables and (actual := program.return_type().name()) != "BOOL":
         raise InvalidExpression(f"CEL expression output type mismatch: '{source}' is {actual.lower()}, not bool")
-    return program
+
+
+def _parse(text: str, environment: cel.Env, *, checked: bool) -> cel.Expression:
+    try:
+        return environment.compile(text, disable_check=not checked)
+    except RuntimeError as error:
+        if not _TOO_DEEP.search(_one_line(error)):
+            raise
+        try:
+            flat = Flattened().rewrite(text)
+        except RecursionError:
+            raise error from None
+    return environment.compile(flat, disable_check=not checked)
 
 
 @cache
-def _environment(variables: tuple[str, ...]) -> cel.Env:
+def _environment(variables: tuple[str, ...], *more_libraries: str) -> cel.Env:
     config = {
-        "extensions": [{"name": name} for name in _LIBRARIES],
+        "extensions": [{"name": name} for name in (*_LIBRARIES, *more_libraries)],
         "variables": [{"name": name, "type": "map<string,dyn>"} for name in variables],
     }
     return cel.NewEnv(config=cel.NewEnvConfigFromYaml(msgspec.json.encode(config).decode()))
-
-
-def _nulls_as_maps(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _nulls_as_maps(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_nulls_as_maps(item) for item in value]
-    return {} if value is None else value
 
 
 def _one_line(error: object) -> str:
