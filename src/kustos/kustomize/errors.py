@@ -21,3 +21,11 @@ class BuildError(Exception):
 
     def __str__(self) -> str:
         return f"{' -> '.join(self.chain)}: {self.problem}" if self.chain else self.problem
+
+
+class MergeConflict(BuildError):
+    """A patch does not fit the object. `fields` leads from the conflict out to the top of the object."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.fields: list[str] = []
