@@ -19,7 +19,7 @@ RUN apt-get update -qq \
 
 # The key services and cloud identities to include: any of aws, azure and gcp, with commas; all; or nothing.
 ARG EXTRAS=all
-COPY pyproject.toml constraints.txt README.md LICENSE /build/
+COPY pyproject.toml constraints.txt README.md LICENSE NOTICE /build/
 COPY src /build/src
 # Every dependency has a wheel, so there is no compiler. py-rattler only installs the demo's control plane.
 RUN --mount=type=secret,id=certificates \
