@@ -239,6 +239,8 @@ def _is_printable(node: Node) -> bool:
 def read_resources(data: bytes | str, name: str, context: Context) -> list[Resource]:
     """The objects in a file. The items of a list come after the file's other objects."""
     documents = load_nodes(data, name, context.spend)
+    if len(documents) > 1 and isinstance(data, bytes) and _hides_separators(data):
+        context.warn(f"{name}: kustomize would read only the first document; save the file as UTF-8, with LF or CRLF")
     if len(documents) == 1 and _is_sole_list(documents[0][1], data):
         line, wrapper = documents[0]
         items = wrapper.get("items")
@@ -259,6 +261,11 @@ def read_resources(data: bytes | str, name: str, context: Context) -> list[Resou
         elif not is_absent(doc["items"]):
             raise resource.error("items must be a list")
     return resources
+
+
+def _hides_separators(data: bytes) -> bool:
+    """Kustomize looks for `---` lines in the raw bytes, and so finds none in UTF-16 or after a lone CR."""
+    return b"\n---" not in data
 
 
 def _is_sole_list(doc: Node, data: bytes | str) -> bool:

@@ -212,3 +212,14 @@ def test_the_command(tmp_path):
     assert refused.exit_code == 1
     assert refused.output == f"Error: Kustomization:1: ../a.yaml: is outside the root ({folder}); see --root\n"
     assert "NAME=PATH" in CliRunner().invoke(command, [folder, "--allow-kustomize-plugin", "x"]).output
+
+
+@pytest.mark.parametrize(
+    ("line_end", "encoding", "warns"), [("\r\n", "utf-16", True), ("\r", "utf-8", True), ("\r\n", "utf-8-sig", False)]
+)
+def test_every_document_is_read_with_a_warning_where_kustomize_reads_one(run, line_end, encoding, warns):
+    heard = []
+    text = f"{MAP}---\n{POD % 'a'}".replace("\n", line_end).encode(encoding)
+    assert len(run({"kustomization.yaml": "resources: [a.yaml]", "a.yaml": text}, warn=heard.append)) == 2
+    expected = "a.yaml: kustomize would read only the first document; save the file as UTF-8, with LF or CRLF"
+    assert [each.message for each in heard] == [expected] * warns
