@@ -21,8 +21,8 @@ from kustos.kube.client import Cluster
 from kustos.kube.kubeconfig import load_config
 from kustos.kube.resource import KUSTOMIZATIONS, Resource
 from kustos.kube.watcher import Scope, Watcher
-from kustos.sandbox.plane import ControlPlane
-from kustos.sandbox.source import digest_of, pack, publish, source_object
+from kustos.localcluster.plane import ControlPlane
+from kustos.localcluster.source import digest_of, pack, publish, source_object
 from tests.support.api import Api
 from tests.support.flux import install_flux
 from tests.support.manifests import namespace

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kustos.sandbox.plane import ControlPlane
+from kustos.localcluster.plane import ControlPlane
 from tests.support import manifests
 from tests.support.api import Api
 from tests.support.controller import Controller

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from kustos.sandbox.certificates import write_loopback_certificate
-from kustos.sandbox.process import Will
+from kustos.localcluster.certificates import write_loopback_certificate
+from kustos.localcluster.process import Will
 from tests.cluster.conftest import api, artifact_server, flux, plane, pytest_runtest_makereport  # noqa: F401
 from tests.support.api import Api
 from tests.support.controller import DEFAULT_ENV, RUNTIME_NAMESPACE, Controller

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kustos.sandbox.errors import RequestFailed
+from kustos.localcluster.errors import RequestFailed
 from tests.support.api import Api
 from tests.support.archives import write_files
 from tests.support.manifests import config_map, secret

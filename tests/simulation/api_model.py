@@ -15,6 +15,7 @@ from kustos.kube.resource import CONFIG_MAPS, KUSTOMIZATIONS, NAMESPACES, SECRET
 from kustos.kube.transport import Response
 
 RESOURCES = {each.plural: each for each in (CONFIG_MAPS, SECRETS, NAMESPACES, KUSTOMIZATIONS, *SOURCES.values())}
+VERBS = ["get", "list", "watch", "create", "patch", "delete"]
 encode, decode = msgspec.json.encode, msgspec.json.decode
 
 
@@ -211,7 +212,7 @@ def _patched(obj, operations):
 def _discovery(core):
     def group(resource):
         scope = "Namespaced" if resource.namespaced else "Cluster"
-        served = {"resource": resource.plural, "responseKind": {"kind": resource.kind}, "scope": scope}
+        served = {"resource": resource.plural, "responseKind": {"kind": resource.kind}, "scope": scope, "verbs": VERBS}
         return {"metadata": {"name": resource.group}, "versions": [{"version": "v1", "resources": [served]}]}
 
     items = [group(each) for each in RESOURCES.values() if core == (not each.group)]

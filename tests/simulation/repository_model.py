@@ -171,7 +171,8 @@ class Artifacts:
             if self._api.random.random() < self._api.faults.refuse:
                 raise ArtifactError("the download failed")
             self._present.add(artifact.digest)
-        yield SimpleNamespace(root=None, index=Folders(self._published[artifact.digest]))
+        folders = Folders(self._published[artifact.digest])
+        yield SimpleNamespace(root=folders, index=folders)
 
     def forget(self, source_uid):
         self._present.clear()
@@ -201,9 +202,13 @@ class Renders:
             raise BuildFailed(f"{path} is broken")
         labels = {OWNER_NAME: inputs.name, OWNER_NAMESPACE: inputs.namespace}
         objects = [DesiredObject.of({**obj, "metadata": {**obj["metadata"], "labels": labels}}) for obj in index[path]]
-        rendered = Rendered(hashlib.sha256(b"".join(each.digest for each in objects)).hexdigest(), objects)
+        digest = hashlib.sha256(b"".join(each.digest for each in objects)).hexdigest()
+        rendered = Rendered(digest, objects, files_digest=await self.files_digest(root, inputs.spec))
         self._cache[uid] = path, index[path], rendered
         return rendered
+
+    async def files_digest(self, root, spec):
+        return hashlib.sha256(repr(root.get(spec.path)).encode()).hexdigest()[:16]
 
     def forget(self, uid):
         self._cache.pop(uid, None)

@@ -13,14 +13,14 @@ import structlog
 from kustos.api.meta import Key
 from kustos.api.names import OWNER_NAME, REQUESTED_AT
 from kustos.api.refs import ObjectRef
-from kustos.controller.core import Controller
+from kustos.controller.manager.wiring import Controller
 from kustos.controller.settings import Settings
 from kustos.kube.client import Cluster
 from kustos.kube.config import ClusterConfig
 from kustos.scheduler import State
 from tests.simulation.api_model import ApiModel, Faults, now
 from tests.simulation.repository_model import HOME, INTERVAL, Artifacts, Renders, Repository, key_of, kustomization
-from tests.support.virtual_time import run_virtually
+from tests.support.virtual_time import VirtualClock, run_virtually
 
 SEEDS = range(*map(int, os.environ.get("KUSTOS_TEST_SEEDS", "0:100").split(":")))
 SEEDS_PER_TEST = 20
@@ -53,9 +53,15 @@ class World:
 
     async def start(self):
         settings = Settings(concurrent=self.random.choice([1, 2, 4]), runtime_namespace=HOME, watch_configs=False)
+        self.settings = settings
         cluster = Cluster(ClusterConfig("http://model"), self.api)
         self.controller = Controller(
-            settings, cluster, self, artifacts=Artifacts(self.published, self.api), renderer=Renders()
+            settings,
+            cluster,
+            self,
+            clock=VirtualClock(),
+            artifacts=Artifacts(self.published, self.api),
+            renderer=Renders(),
         )
         self.task = asyncio.create_task(self.controller.run())
 
@@ -137,9 +143,9 @@ class World:
 
     def check_scheduler(self, *states):
         assert not self.task.done(), self.task.exception()
-        services = self.controller.services
-        assert all(services.scheduler.schedule.state(key) in states for key in services.memos)
-        assert 0 <= services.scheduler.busy_slots <= services.settings.concurrent
+        scheduler = self.controller.scheduler
+        assert all(scheduler.schedule.state(key) in states for key in self.controller.states)
+        assert 0 <= scheduler.busy_workers <= self.settings.concurrent
         assert self.controller.healthy
 
 
@@ -185,20 +191,19 @@ async def let_recover(world):
     await asyncio.sleep(2.2 * INTERVAL)
     assert world.api.mutations == mutations, "it kept changing a converged cluster"
     assert not world.differences(), world.differences()
-    assert set(world.controller.services.memos) == {Key(*key[1:]) for key in world.api.all("kustomizations")}
+    assert set(world.controller.states) == {Key(*key[1:]) for key in world.api.all("kustomizations")}
     world.check_scheduler(State.WAITING, State.QUEUED, State.RUNNING)
     assert not [event for event in world.events if "internal error" in event[-1]]
 
 
 @pytest.fixture
-def virtual_clock_and_no_crashes(monkeypatch):
+def no_crashes():
     def drop_all_but_crashes(_logger, _method, line):
         if line.get("exc_info"):
             crashes.append(structlog.processors.format_exc_info(None, None, line))
         raise structlog.DropEvent
 
     crashes = []
-    monkeypatch.setattr("kustos.controller.status.timestamp", now)
     structlog.configure(processors=[drop_all_but_crashes])
     yield
     structlog.reset_defaults()
@@ -206,6 +211,6 @@ def virtual_clock_and_no_crashes(monkeypatch):
 
 
 @pytest.mark.parametrize("first", SEEDS[::SEEDS_PER_TEST])
-def test_it_converges_and_deletes_nothing_that_is_desired(first, virtual_clock_and_no_crashes):
+def test_it_converges_and_deletes_nothing_that_is_desired(first, no_crashes):
     for seed in range(first, min(first + SEEDS_PER_TEST, SEEDS.stop)):
         run_virtually(simulate(seed))

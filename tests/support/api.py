@@ -1,8 +1,8 @@
 """The tests' view of an API server."""
 
-from kustos.sandbox.admin import Admin
-from kustos.sandbox.crds import install_crds
-from kustos.sandbox.errors import RequestFailed
+from kustos.localcluster.admin import Admin
+from kustos.localcluster.crds import install_crds
+from kustos.localcluster.errors import RequestFailed
 from tests.support.waiting import TIMEOUT, eventually
 
 

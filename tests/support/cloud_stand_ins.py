@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import jwt
 
-from kustos.sandbox.certificates import write_loopback_certificate
+from kustos.localcluster.certificates import write_loopback_certificate
 
 
 class Request(NamedTuple):

@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import closing
 
-from kustos.sandbox.process import Child, free_port
+from kustos.localcluster.process import Child, free_port
 from tests.support.waiting import TIMEOUT, eventually
 
 KUSTOS = [sys.executable, "-m", "kustos", "controller"]

@@ -22,7 +22,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from kustos.sandbox.process import free_port
+from kustos.localcluster.process import free_port
 from tests.support.waiting import eventually
 
 HOP_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "accept-encoding", "content-encoding"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from kustos.sandbox.crds import SOURCE_PLURALS, install_crds, source_crds
+from kustos.localcluster.crds import SOURCE_PLURALS, install_crds, source_crds
 from tests.support import manifests
 from tests.support.api import Api
 from tests.support.controller import OTHER_PROGRAM, RUNTIME_NAMESPACE, Controller

@@ -7,7 +7,7 @@ import sys
 import urllib.request
 from contextlib import contextmanager
 
-from kustos.sandbox.process import Child, free_port
+from kustos.localcluster.process import Child, free_port
 
 
 def _answers(url):

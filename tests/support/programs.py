@@ -10,8 +10,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from kustos.sandbox.errors import SandboxError
-from kustos.sandbox.programs import CONTROL_PLANE, KUBERNETES_VERSION, Package, ensure_package
+from kustos.localcluster.errors import LocalClusterError
+from kustos.localcluster.programs import CONTROL_PLANE, KUBERNETES_VERSION, Package, ensure_package
 
 KUBERNETES = Package("kubernetes-server", os.environ.get("KUSTOS_TEST_KUBERNETES") or KUBERNETES_VERSION)
 
@@ -51,5 +51,5 @@ def link_programs(folder):
 if __name__ == "__main__":
     try:
         link_programs(Path(sys.argv[1]))
-    except SandboxError as error:
+    except LocalClusterError as error:
         sys.exit(f"Error: {error}")

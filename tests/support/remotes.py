@@ -11,7 +11,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from kustos.sandbox.process import Child, free_port
+from kustos.localcluster.process import Child, free_port
 from tests.support.archives import write_files
 
 GIT_ENVIRONMENT = {

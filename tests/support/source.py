@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from kustos.sandbox.source import ArtifactServer, digest_of, pack, publish, source_object
+from kustos.localcluster.source import ArtifactServer, digest_of, pack, publish, source_object
 
 
 def file_bytes(content):

@@ -3,6 +3,8 @@
 import asyncio
 import selectors
 
+from kustos.api.clock import Clock
+
 
 class _NoWaiting(selectors.SelectSelector):
     now = 0.0
@@ -26,3 +28,8 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 def run_virtually(coroutine):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         return runner.run(coroutine)
+
+
+class VirtualClock(Clock):
+    def wall(self):
+        return self.monotonic()

@@ -3,7 +3,7 @@
 import os
 import time
 
-from kustos.sandbox.errors import RequestFailed
+from kustos.localcluster.errors import RequestFailed
 
 TIMEOUT = int(os.environ.get("KUSTOS_TEST_TIMEOUT", "60"))
 

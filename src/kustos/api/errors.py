@@ -1,4 +1,4 @@
-"""Failures of a run. Each carries the reason that its Ready condition gets."""
+"""Failures of a reconciliation. Each carries the reason that its Ready condition gets."""
 
 from typing import ClassVar
 
@@ -39,12 +39,16 @@ class PruneFailed(ReconcileError):
     reason = Reason.PRUNE_FAILED
 
 
+class ApprovalRequired(PruneFailed):
+    """A prune exceeds its limit. It waits for a person, so no early retry helps."""
+
+
+class InventoryTooLarge(ReconcileError):
+    """The status does not fit into etcd."""
+
+
 class HealthCheckFailed(ReconcileError):
     reason = Reason.HEALTH_CHECK_FAILED
-
-
-class DependencyNotReady(ReconcileError):
-    reason = Reason.DEPENDENCY_NOT_READY
 
 
 class UnknownAwaitedKind(ReconcileError):
@@ -57,11 +61,15 @@ class Stalled(ReconcileError):
     """No retry can help: only an edit of the Kustomization or of the controller's flags."""
 
 
-class AccessDenied(Stalled):
+class StalledByFlag(Stalled):
+    """The controller's flags forbid what the spec asks for. The spec then does not count as observed."""
+
+
+class AccessDenied(StalledByFlag):
     reason = Reason.ACCESS_DENIED
 
 
-class FeatureGateDisabled(Stalled):
+class FeatureGateDisabled(StalledByFlag):
     reason = Reason.FEATURE_GATE_DISABLED
 
 

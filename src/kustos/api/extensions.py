@@ -84,6 +84,12 @@ def extension_settings(ks: Kustomization) -> dict[str, str]:
     return {key: value for key, value in extension_annotations(ks).items() if key != APPROVE_PRUNE}
 
 
+def confined_to(ks: Kustomization) -> str:
+    """Returns the one namespace that `kustos/limit-to-namespace` allows. Empty without the annotation."""
+    limited = ks.metadata.annotation(LIMIT_TO_NAMESPACE) == "true"
+    return (ks.spec.target_namespace or ks.metadata.namespace) if limited else ""
+
+
 def extensions_of(ks: Kustomization) -> Extensions:
     annotations = extension_annotations(ks)
     if not annotations:

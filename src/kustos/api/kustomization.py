@@ -3,6 +3,7 @@
 from kustos.api.duration import LONGEST_DURATION, parse_duration
 from kustos.api.meta import Condition, Key, Model, ObjectMeta
 from kustos.api.names import READY, REQUESTED_AT
+from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
 
 SHORTEST_TIMEOUT = 30.0
 
@@ -164,13 +165,18 @@ class KustomizationStatus(Model, frozen=True):
     def condition(self, name: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == name), None)
 
-    def holds(self, name: str) -> bool:
+    def is_true(self, name: str) -> bool:
         condition = self.condition(name)
         return condition is not None and condition.status == "True"
 
     @property
     def entries(self) -> tuple[InventoryEntry, ...]:
         return self.inventory.entries if self.inventory else ()
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The inventory, as API versions by id."""
+        return {entry.id: entry.v for entry in self.entries}
 
 
 # The CRD does not require a spec; one without it fails on its source like any other.
@@ -194,6 +200,28 @@ class Kustomization(Model, frozen=True):
         return self.metadata.key
 
     @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef(*self.key, *KUSTOMIZATION_KIND)
+
+    @property
+    def is_deleting(self) -> bool:
+        return bool(self.metadata.deletion_timestamp)
+
+    @property
+    def has_pending_request(self) -> bool:
+        """Whether someone has asked for a reconciliation, as `flux reconcile` does, that has not ended yet."""
+        return bool(self.requested_at) and self.requested_at != self.status.last_handled_reconcile_at
+
+    def account(self, default: str) -> str:
+        """Returns the name of the ServiceAccount to impersonate, which is in its own namespace. Empty for none."""
+        return self.spec.service_account_name or default
+
+    def user(self, default_account: str) -> str:
+        """Returns the user to impersonate. Empty for none."""
+        account = self.account(default_account)
+        return f"system:serviceaccount:{self.metadata.namespace}:{account}" if account else ""
+
+    @property
     def source_key(self) -> tuple[str, Key]:
         """The source's kind and its name."""
         reference = self.spec.source_ref
@@ -209,7 +237,7 @@ class Kustomization(Model, frozen=True):
 
     @property
     def is_ready(self) -> bool:
-        return self.status.observed_generation == self.metadata.generation and self.status.holds(READY)
+        return self.status.observed_generation == self.metadata.generation and self.status.is_true(READY)
 
     @property
     def interval(self) -> float:

@@ -27,6 +27,7 @@ STALLED = "Stalled"
 HEALTHY = "Healthy"
 PLANNED = "Planned"
 DRIFTED = "Drifted"
+PRUNE_DEFERRED = "PruneDeferred"
 
 
 class Reason(StrEnum):
@@ -48,6 +49,8 @@ class Reason(StrEnum):
     SUCCEEDED = "Succeeded"
 
     # Upstream has none of these.
+    AWAITING_TERMINATION = "AwaitingTermination"
+    BUILD_WARNING = "BuildWarning"
     DRIFT_CONTESTED = "DriftContested"
     DRIFT_CORRECTED = "DriftCorrected"
     DRIFT_DETECTED = "DriftDetected"

@@ -2,12 +2,12 @@
 
 import enum
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from kustos.api.meta import Json, split_api_version
-from kustos.api.names import GROUP
+from kustos.api.meta import Json, Key, split_api_version
+from kustos.api.names import GROUP, OWNER_NAME, OWNER_NAMESPACE
 from kustos.api.refs import ObjectRef
 
 
@@ -20,6 +20,11 @@ class Mark(enum.IntFlag):
     MERGE = enum.auto()
     FORCE = enum.auto()
     KEEP = enum.auto()
+    NO_FORCE = enum.auto()
+
+
+# An object with one of these is never pruned.
+OPTED_OUT = Mark.KEEP | Mark.IGNORE
 
 
 _MARKS = (
@@ -28,6 +33,7 @@ _MARKS = (
     (f"{GROUP}/ssa", "ifnotpresent", Mark.IF_NOT_PRESENT),
     (f"{GROUP}/ssa", "merge", Mark.MERGE),
     (f"{GROUP}/force", "enabled", Mark.FORCE),
+    (f"{GROUP}/force", "disabled", Mark.NO_FORCE),
     (f"{GROUP}/prune", "disabled", Mark.KEEP),
 )
 
@@ -41,6 +47,11 @@ def marks_of(obj: Json) -> Mark:
                 if key in values and str(values[key]).lower() == word:
                     marks |= mark
     return marks
+
+
+def owner_of(labels: Mapping[str, str] | None) -> Key | None:
+    """Returns the Kustomization that an object's labels name as its owner."""
+    return Key(labels.get(OWNER_NAMESPACE, ""), labels[OWNER_NAME]) if labels and OWNER_NAME in labels else None
 
 
 class DesiredObject(msgspec.Struct, frozen=True, array_like=True, gc=False):

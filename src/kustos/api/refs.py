@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from kustos.api.meta import Json, Key, split_api_version
+from kustos.api.names import GROUP, KIND
 
-_RBAC_GROUP = "rbac.authorization.k8s.io"
+RBAC_GROUP = "rbac.authorization.k8s.io"
 _RBAC_KINDS = frozenset({"Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"})
 
 
@@ -28,14 +29,19 @@ class ObjectRef(NamedTuple):
         if len(parts) != 3 or not parts[0] or not parts[2]:
             raise ValueError(f"inventory entry {inventory_id!r} is not of the form namespace_name_group_Kind")
         name, group, kind = parts
-        if group == _RBAC_GROUP and kind in _RBAC_KINDS:
+        if group == RBAC_GROUP and kind in _RBAC_KINDS:
             name = name.replace("__", ":")
         return cls(namespace, name, group, kind)
 
     @property
     def id(self) -> str:
-        name = self.name.replace(":", "__") if self.group == _RBAC_GROUP and self.kind in _RBAC_KINDS else self.name
+        name = self.name.replace(":", "__") if self.group == RBAC_GROUP and self.kind in _RBAC_KINDS else self.name
         return f"{self.namespace}_{name}_{self.group}_{self.kind}"
+
+    @property
+    def has_ambiguous_id(self) -> bool:
+        """Whether another name has the same id: in an RBAC name, both `:` and `__` are written `__`."""
+        return self.group == RBAC_GROUP and self.kind in _RBAC_KINDS and "__" in self.name.replace(":", "__")
 
     @property
     def key(self) -> Key:
@@ -51,3 +57,12 @@ class ObjectRef(NamedTuple):
 
 NAMESPACE_KIND = ("", "Namespace")
 CRD_KIND = ("apiextensions.k8s.io", "CustomResourceDefinition")
+KUSTOMIZATION_KIND = (GROUP, KIND)
+
+
+def describe_entry(inventory_id: str) -> str:
+    """Returns an inventory id as people read it, or as it is if it cannot be parsed."""
+    try:
+        return str(ObjectRef.parse(inventory_id))
+    except ValueError:
+        return inventory_id

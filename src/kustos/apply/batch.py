@@ -8,7 +8,10 @@ T = TypeVar("T")
 
 
 async def for_each(items: Sequence[T], act: Callable[[T], Awaitable[None]], limit: int) -> None:
-    """After an exception nothing more starts, what is under way finishes, and the exception is raised."""
+    """Acts on the items, `limit` at a time.
+
+    After an exception nothing more starts, what is under way finishes, and the exception is raised.
+    """
     if len(items) <= 1 or limit <= 1:
         for item in items:
             await act(item)

@@ -4,23 +4,19 @@ from collections.abc import Sequence
 
 from kustos.api.errors import ApplyFailed
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
-from kustos.api.kustomization import Kustomization
 from kustos.api.names import GROUP, KIND
 from kustos.api.objects import DesiredObject, Mark
+from kustos.api.pointer import pointer
 from kustos.api.refs import ObjectRef
 from kustos.kube.client import TenantClient
 from kustos.kube.discovery import Discovery
 from kustos.kube.errors import NoSuchKind
 
-_CONFINING_FIELDS = (f"/metadata/annotations/{LIMIT_TO_NAMESPACE.replace('/', '~1')}/", "/spec/targetNamespace/")
-
-
-def home_namespace(ks: Kustomization) -> str:
-    return ks.spec.target_namespace or ks.metadata.namespace
+_CONFINING_FIELDS = (pointer("metadata", "annotations", LIMIT_TO_NAMESPACE, ""), "/spec/targetNamespace/")
 
 
 async def confine(client: TenantClient, objects: Sequence[DesiredObject], namespace: str) -> list[DesiredObject]:
-    """Objects with no namespace get this one. Raises ApplyFailed naming all that lie outside."""
+    """Gives this namespace to the objects that have none. Raises ApplyFailed naming all that lie outside."""
     confined: dict[ObjectRef, DesiredObject] = {}
     refusals = []
     scopes: dict[tuple[str, str], str] = {}
@@ -31,7 +27,7 @@ async def confine(client: TenantClient, objects: Sequence[DesiredObject], namesp
         try:
             if scopes[ref.group_kind]:
                 raise ValueError(scopes[ref.group_kind])
-            inside = _confined(each, namespace)
+            inside = confine_object(each, namespace)
             if confined.setdefault(inside.ref, inside) is not inside:
                 raise ValueError("it is there twice, with the namespace and without")
             if ref.group_kind == (GROUP, KIND) and each.marks & Mark.IF_NOT_PRESENT:
@@ -59,7 +55,8 @@ async def _objection_to_kind(discovery: Discovery, group: str, kind: str) -> str
         return str(error)
 
 
-def _confined(desired: DesiredObject, namespace: str) -> DesiredObject:
+def confine_object(desired: DesiredObject, namespace: str) -> DesiredObject:
+    """Returns a namespaced object as it is applied under the limit. Raises ValueError if the limit refuses it."""
     ref = desired.ref
     if ref.namespace not in ("", namespace):
         raise ValueError("it is in another namespace")

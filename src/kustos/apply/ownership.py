@@ -5,8 +5,11 @@ from typing import Any
 
 import msgspec
 
+from kustos.api.extensions import PREFIX
 from kustos.api.meta import Json
 from kustos.api.names import FIELD_MANAGER, GROUP
+from kustos.api.objects import DesiredObject
+from kustos.api.pointer import pointer
 
 _LEFTOVERS = {
     "annotations": ("kubectl.kubernetes.io/last-applied-configuration", f"{GROUP}/checksum", "fluxcd.io/sync-checksum"),
@@ -36,24 +39,57 @@ def is_hand_edit(entry: Json, override_managers: Sequence[str]) -> bool:
     return manager.startswith(("kubectl", *override_managers))
 
 
-def takeover_patch(live: Json, override_managers: Sequence[str]) -> list[Json]:
-    """Empty where there is nothing to take over."""
+def takeover_patch(live: Json, override_managers: Sequence[str], desired: DesiredObject) -> list[Json]:
+    """Returns the JSON Patch that makes hand edits ours. Empty where there is nothing to take over.
+
+    A `kustos/` annotation that only a person has set stays theirs: it may be a guard, which no apply should remove.
+    """
     patch: list[Json] = [
-        {"op": "remove", "path": f"/metadata/{part}/{key.replace('/', '~1')}"}
+        {"op": "remove", "path": pointer("metadata", part, key)}
         for part, keys in _LEFTOVERS.items()
         for key in keys
         if key in (live["metadata"].get(part) or ())
     ]
-    edits = [entry for entry in _entries(live) if is_hand_edit(entry, override_managers)]
-    if edits:
-        merged = [*filter(_is_ours, _entries(live)), *edits]
+    spared = _set_by_hand(live, desired)
+    ours, others, taken = list(filter(_is_ours, _entries(live))), [], []
+    for entry in _entries(live):
+        if is_hand_edit(entry, override_managers):
+            kept, rest = _split_annotations(entry.get("fieldsV1") or {}, spared)
+            others += [{**entry, "fieldsV1": kept}] if kept else []
+            taken += [{**entry, "fieldsV1": rest}] if rest or not kept else []
+        elif not _is_ours(entry):
+            others.append(entry)
+    if taken:
         fields: Json = {}
-        for entry in merged:
+        for entry in (*ours, *taken):
             fields = _union(fields, entry.get("fieldsV1") or {})
-        ours = {**merged[0], "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
-        others = [entry for entry in _entries(live) if entry not in merged]
-        patch.append({"op": "replace", "path": _MANAGED_FIELDS, "value": [*others, ours]})
+        merged = {**(ours or taken)[0], "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
+        patch.append({"op": "replace", "path": _MANAGED_FIELDS, "value": [*others, merged]})
     return patch
+
+
+def _set_by_hand(live: Json, desired: DesiredObject) -> set[str]:
+    names = [name for name in live["metadata"].get("annotations") or () if name.lower().startswith(PREFIX)]
+    in_source = (desired.decode()["metadata"].get("annotations") or ()) if names else ()
+    return {
+        f"f:{name}"
+        for name in names
+        if name not in in_source and not is_owned(live, ("metadata", "annotations", name), _is_ours)
+    }
+
+
+def _split_annotations(fields: Json, names: set[str]) -> tuple[Json, Json]:
+    """Splits a set of managed fields into these annotations and all the rest."""
+    metadata = fields.get("f:metadata") or {}
+    annotations = metadata.get("f:annotations") or {}
+    kept: Json = {name: {} for name in annotations if name in names}
+    if not kept:
+        return {}, fields
+    other_annotations: Json = {name: {} for name in annotations if name not in names and name != "."}
+    metadata = {name: inner for name, inner in metadata.items() if name != "f:annotations"}
+    metadata |= {"f:annotations": other_annotations} if other_annotations else {}
+    rest = {name: inner for name, inner in fields.items() if name != "f:metadata"}
+    return {"f:metadata": {"f:annotations": kept}}, rest | ({"f:metadata": metadata} if metadata else {})
 
 
 def migration_patch(live: Json, api_version: str) -> list[Json]:
@@ -107,3 +143,27 @@ def _union(first: Json, second: Json) -> Json:
         else:
             union[name] = children
     return union
+
+
+def as_applied(live: Json, desired: Json) -> Json:
+    """Returns the part of a live object that we applied: without defaults, status and what others have set."""
+    metadata = live["metadata"]
+    for entry in metadata.get("managedFields") or ():
+        if _is_ours(entry):
+            owned = _owned(live, entry.get("fieldsV1") or {}, desired)
+            identity = {part: metadata[part] for part in ("name", "namespace") if part in metadata}
+            typed = {part: live[part] for part in ("apiVersion", "kind")}
+            return {**owned, **typed, "metadata": owned.get("metadata", {}) | identity}
+    return live
+
+
+def _owned(value: Any, fields: Json, desired: Any = None) -> Any:
+    """Returns the part of a value that a set of managed fields names."""
+    if isinstance(value, dict) and fields:
+        wanted = desired if isinstance(desired, dict) else {}
+        return {key: _owned(value[key], fields[f"f:{key}"], wanted.get(key)) for key in value if f"f:{key}" in fields}
+    keyed = [(msgspec.json.decode(name[2:]), inner) for name, inner in fields.items() if name.startswith("k:")]
+    if isinstance(value, list) and keyed:
+        return [_owned(item, inner) for item in value for key, inner in keyed if key.items() <= item.items()]
+    # No inner fields means that all of it is ours, or that we sent it empty and the server filled it.
+    return {} if desired == {} else value

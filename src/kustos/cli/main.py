@@ -6,9 +6,8 @@ import sys
 import click
 
 from kustos import __version__
-from kustos.cli.leading_options import command_first
 
-# Each is `command` in the module of the same name.
+# Each is `command` in the module of the same name, in commands/.
 COMMANDS = {
     "demo": "Run the controller on a folder, against a local API server.",
     "controller": "Run the controller.",
@@ -27,6 +26,15 @@ COMMANDS = {
     "approve": "Approve a prune that is held by a prune limit.",
     "completion": "Print the shell completion script.",
 }
+_LEADING_OPTIONS = ("-n", "--namespace", "--context", "--kubeconfig")
+
+
+def command_first(args: list[str]) -> list[str]:
+    """Moves the command's name in front of `-n` and its like. kubectl takes them there too, and aliases rely on it."""
+    index = 0
+    while index < len(args) and args[index].startswith(_LEADING_OPTIONS):
+        index += 2 if args[index] in _LEADING_OPTIONS else 1
+    return [args[index], *args[:index], *args[index + 1 :]] if index < len(args) else args
 
 
 class LazyGroup(click.Group):
@@ -39,7 +47,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"kustos.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"kustos.cli.commands.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from kustos.api.extensions import PruneLimit
 from kustos.api.kustomization import Kustomization
-from kustos.apply.step import ApplyOptions
+from kustos.api.masking import Masker
+from kustos.apply.change import ApplyOptions
 from kustos.credentials import CredentialSettings
+from kustos.prune.gather import PruneOptions
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,16 @@ class Settings:
     plugins: Mapping[str, str] = field(default_factory=dict)
     enable_helm: bool = False
 
-    def apply_options(self, ks: Kustomization) -> ApplyOptions:
+    def apply_options(self, ks: Kustomization, masker: Masker) -> ApplyOptions:
         return ApplyOptions(
             ks.spec.force,
             self.override_managers,
             self.custom_stage_kinds,
             self.migrate_api_version,
             self.concurrent_ssa,
+            masker,
         )
+
+    @property
+    def prune_options(self) -> PruneOptions:
+        return PruneOptions(self.runtime_namespace, self.default_service_account, self.prune_limit, self.concurrent_ssa)

@@ -61,7 +61,7 @@ async def read_entries(client: Client, secret: Key, *, age_only: bool = False) -
     try:
         data = (await client.get(SECRETS, secret)).get("data") or {}
     except KubeError as error:
-        raise BuildFailed(f"cannot read the decryption Secret '{secret}': {error}") from None
+        raise BuildFailed(f"cannot read the decryption Secret '{secret}': {error}", transient=error.transient) from None
     return {
         name: base64.b64decode(value or "")
         for name, value in data.items()

@@ -4,6 +4,4 @@ from kustos.health.expression import EvaluationError, Expression
 from kustos.health.rules import HealthRules
 from kustos.health.status import HealthStatus, State
 
-Verdict = HealthStatus
-
-__all__ = ["EvaluationError", "Expression", "HealthRules", "HealthStatus", "State", "Verdict"]
+__all__ = ["EvaluationError", "Expression", "HealthRules", "HealthStatus", "State"]

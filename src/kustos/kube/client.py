@@ -23,6 +23,7 @@ METADATA_LIST = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 
 # JSON allows these raw. The server reads an apply as YAML, which refuses them or takes them for line breaks.
 _NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
 
 
 class _ListMeta(msgspec.Struct, rename={"resource_version": "resourceVersion", "next": "continue"}):
@@ -101,9 +102,17 @@ class BaseClient:
             params["continue"] = page.metadata.next
 
     async def list_all(
-        self, resource: Resource, namespace: str = "", *, selector: str = "", field_selector: str = ""
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        selector: str = "",
+        field_selector: str = "",
+        metadata_only: bool = False,
     ) -> list[Json]:
-        pages = self.pages(resource, namespace, selector=selector, field_selector=field_selector)
+        pages = self.pages(
+            resource, namespace, selector=selector, field_selector=field_selector, metadata_only=metadata_only
+        )
         return [msgspec.json.decode(item) async for page in pages for item in page.items or ()]
 
     def watch(
@@ -127,6 +136,10 @@ class BaseClient:
         }
         headers = [*self._identity, ("Accept", METADATA if metadata_only else JSON)]
         return self._transport.stream(Request("GET", resource.path(namespace), params, None, headers, silence))
+
+
+class Client(BaseClient):
+    """Reads and writes. With the controller's own identity, it serves for sources, dependencies, keys and status."""
 
     async def create(self, resource: Resource, namespace: str, body: Any, *, dry_run: bool = False) -> Json:
         params = {"dryRun": "All"} if dry_run else None
@@ -154,12 +167,33 @@ class BaseClient:
         await self.request("DELETE", _path(resource, key), body=options)
 
 
-class Client(BaseClient):
-    """Our own identity: sources, dependencies, keys and status."""
-
-
 class TenantClient(BaseClient):
-    """The identity that a Kustomization's objects are read and written as."""
+    """Reads and dry-runs as a Kustomization's identity. Changing an object takes an `apply.writer.Writer`."""
+
+    async def dry_run_apply(self, resource: Resource, key: Key, body: Any, *, manager: str) -> Json:
+        return await self.for_writing().apply(resource, key, body, manager=manager, dry_run=True)
+
+    async def dry_run_create(self, resource: Resource, namespace: str, body: Any) -> Json:
+        return await self.for_writing().create(resource, namespace, body, dry_run=True)
+
+    async def may(self, verb: str, resource: Resource, key: Key) -> bool:
+        """Asks the server whether this identity has a right. With no name, the right to all objects of the kind."""
+        attributes = {"verb": verb, "group": resource.group, "resource": resource.plural, **key._asdict()}
+        review = {
+            "apiVersion": _ACCESS_REVIEWS.api_version,
+            "kind": _ACCESS_REVIEWS.kind,
+            "spec": {"resourceAttributes": attributes},
+        }
+        reply = _object(await self.request("POST", _ACCESS_REVIEWS.path(), body=review))
+        return bool((reply.get("status") or {}).get("allowed"))
+
+    def impersonating(self, user: str) -> "TenantClient":
+        """Returns a client of the same cluster for another user, or with none, for the configured identity."""
+        return TenantClient(self._transport, self.discovery, _impersonation(user), self._timeout)
+
+    def for_writing(self) -> Client:
+        """Returns a client that can write as this identity. Only `Writer` asks for one."""
+        return Client(self._transport, self.discovery, self._identity, self._timeout)
 
 
 class Cluster:
@@ -173,8 +207,7 @@ class Cluster:
 
     def tenant(self, user: str = "", timeout: float = REQUEST_TIMEOUT) -> TenantClient:
         """With no user to impersonate, the tenant has the configured identity."""
-        identity = [("Impersonate-User", user)] if user else []
-        return TenantClient(self._transport, self.discovery, identity, min(timeout, REQUEST_TIMEOUT))
+        return TenantClient(self._transport, self.discovery, _impersonation(user), min(timeout, REQUEST_TIMEOUT))
 
     async def close(self) -> None:
         await self._transport.close()
@@ -184,6 +217,10 @@ class Cluster:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def _impersonation(user: str) -> Headers:
+    return [("Impersonate-User", user)] if user else []
 
 
 def _path(resource: Resource, key: Key, subresource: str = "") -> str:

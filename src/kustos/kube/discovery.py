@@ -1,7 +1,7 @@
 """Which kinds a cluster serves. Every miss is checked against the server before it is believed."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -30,12 +30,17 @@ class _Listing:
     """What `/api` or `/apis` serves. The preferred version of a kind comes first."""
 
     kinds: dict[tuple[str, str], list[Resource]] = field(default_factory=dict)
+    # One version of each kind whose objects can be listed and deleted.
+    stored: dict[tuple[str, str], Resource] = field(default_factory=dict)
     broken_groups: set[str] = field(default_factory=set)
     etag: str = ""
 
-    def add(self, resources: Iterable[Resource]) -> None:
-        for resource in resources:
+    def add(self, served: Iterable[tuple[Resource, Collection[str]]]) -> None:
+        """Takes resources with their verbs. Where two serve one kind, the one that can be applied comes first."""
+        for resource, verbs in sorted(served, key=lambda each: "patch" not in each[1]):
             self.kinds.setdefault((resource.group, resource.kind), []).append(resource)
+            if "list" in verbs and "delete" in verbs:
+                self.stored.setdefault((resource.group, resource.kind), resource)
 
 
 class Discovery:
@@ -57,8 +62,24 @@ class Discovery:
         """From the last discovery alone."""
         return {group for listing in self._listings.values() for group, each in listing.kinds if each == kind}
 
+    def spelling_of(self, group: str, kind: str) -> str:
+        """Returns a kind as the server spells it. client-go takes one in lower case too, so specs have those."""
+        if self.known(group, kind):
+            return kind
+        kinds = self._listings["/apis" if group else "/api"].kinds
+        return next((name for each, name in kinds if each == group and name.lower() == kind.lower()), kind)
+
+    def namespaced_resources(self) -> list[Resource]:
+        """Returns what the deletion of a Namespace deletes, from the last discovery, less groups that are down."""
+        return [
+            resource
+            for listing in self._listings.values()
+            for resource in listing.stored.values()
+            if resource.namespaced and resource.group not in listing.broken_groups
+        ]
+
     async def find(self, group: str, kind: str, version: str = "") -> Resource:
-        """Raises NoSuchKind only where the kind is surely not served."""
+        """Returns a kind's resource. Raises NoSuchKind only where a fresh discovery does not list it."""
         if resource := self.known(group, kind, version):
             return resource
         await self.refresh()
@@ -87,8 +108,10 @@ class Discovery:
                 self._attempted_at = began_at
             if self._failure:
                 # Callers stop at Unreachable, where they would otherwise ask again for each object.
-                failure = Unreachable if isinstance(self._failure, Unreachable) else KubeError
-                raise failure(f"API discovery failed: {self._failure}") from self._failure
+                message = f"API discovery failed: {self._failure}"
+                if isinstance(self._failure, Unreachable):
+                    raise Unreachable(message, timed_out=self._failure.timed_out) from self._failure
+                raise KubeError(message, transient=self._failure.transient) from self._failure
 
     async def _read(self, path: str) -> _Listing:
         previous = self._listings[path]
@@ -117,7 +140,7 @@ class Discovery:
                 listing.broken_groups.add(group)
                 continue
             listing.add(
-                Resource(group, version, each["kind"], each["name"], each["namespaced"])
+                (Resource(group, version, each["kind"], each["name"], each["namespaced"]), each.get("verbs") or ())
                 for each in msgspec.json.decode(response.body).get("resources") or ()
                 if "/" not in each["name"]
             )
@@ -132,7 +155,10 @@ def _from_aggregated(document: Json, etag: str) -> _Listing:
             if served.get("freshness") == "Stale":
                 listing.broken_groups.add(group)
             listing.add(
-                Resource(group, served["version"], kind, each["resource"], each["scope"] == "Namespaced")
+                (
+                    Resource(group, served["version"], kind, each["resource"], each["scope"] == "Namespaced"),
+                    each.get("verbs") or (),
+                )
                 for each in served.get("resources") or ()
                 if (kind := (each.get("responseKind") or {}).get("kind"))
             )

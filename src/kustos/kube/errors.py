@@ -2,25 +2,23 @@
 
 import msgspec
 
+_TOO_LARGE = ("request is too large", "message larger than max")
+
 
 class KubeError(Exception):
-    @property
-    def transient(self) -> bool:
-        """Whether the same request may well succeed in a moment."""
-        return isinstance(self.__cause__, KubeError) and self.__cause__.transient
+    """A request failed. A `transient` failure is one after which the same request may well succeed in a moment."""
+
+    def __init__(self, message: str, *, transient: bool = False) -> None:
+        super().__init__(message)
+        self.transient = transient
 
 
 class Unreachable(KubeError):
     """No answer came. The request may or may not have taken effect."""
 
-    @property
-    def transient(self) -> bool:
-        return True
-
-    @property
-    def timed_out(self) -> bool:
-        cause = self.__cause__
-        return isinstance(cause, TimeoutError) or (isinstance(cause, Unreachable) and cause.timed_out)
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message, transient=True)
+        self.timed_out = timed_out
 
 
 class NoSuchKind(KubeError):
@@ -51,17 +49,24 @@ class ApiError(KubeError):
         self.reason = status.reason
         self.subject = status.details.name if status.details else ""
         message = status.message or f"the API server answered {self.code} {status.reason}".strip()
-        super().__init__(f"{message} ({hint})" if hint else message)
+        self.too_large = self.code == 413 or (self.code == 500 and any(each in message for each in _TOO_LARGE))
+        # Admission webhooks fail with a 500 too, and those last.
+        storage = self.code == 500 and (
+            self.reason == "ServerTimeout" or message.startswith(("etcdserver", "rpc error"))
+        )
+        transient = storage or self.reason == "Conflict" or self.code in (429, 502, 503, 504)
+        super().__init__(f"{message} ({hint})" if hint else message, transient=transient and not self.too_large)
 
     @property
     def object_missing(self) -> bool:
         """A 404 that names no object is about the kind, or comes from a proxy."""
         return self.code == 404 and self.reason == "NotFound" and bool(self.subject)
 
-    @property
-    def transient(self) -> bool:
-        # Admission webhooks fail with a 500 too, and those last.
-        storage = self.code == 500 and (
-            self.reason == "ServerTimeout" or str(self).startswith(("etcdserver", "rpc error"))
-        )
-        return storage or self.reason == "Conflict" or self.code in (429, 502, 503, 504)
+
+def is_missing(error: Exception | None) -> bool:
+    """Whether the server said that the very object asked for, or its namespace, does not exist."""
+    return isinstance(error, ApiError) and error.object_missing
+
+
+def has_code(error: Exception | None, *codes: int) -> bool:
+    return isinstance(error, ApiError) and error.code in codes

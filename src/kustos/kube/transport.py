@@ -139,7 +139,9 @@ class Transport:
             cause = "timed out"
         elif isinstance(error, aiohttp.ClientConnectorCertificateError) and self.config.trust_hint:
             cause += f" ({self.config.trust_hint})"
-        return Unreachable(f"{request.method} {request.path} on {self.host}: {cause}")
+        return Unreachable(
+            f"{request.method} {request.path} on {self.host}: {cause}", timed_out=isinstance(error, TimeoutError)
+        )
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:

@@ -86,6 +86,7 @@ class Watcher:
         self._touched: set[Key] | None = None
         self._verified_at = float("-inf")
         self._connected_until = float("-inf")
+        self._invalidated = asyncio.Event()
 
     @property
     def trusted(self) -> bool:
@@ -98,10 +99,16 @@ class Watcher:
         intervals = min(len(self._versions) / OBJECTS_PER_INTERVAL, MOST_INTERVALS) if self._stretch else 1
         return self._audit_interval * max(intervals, 1)
 
+    def invalidate(self) -> None:
+        """Distrusts all that the watch has told, and lists again. For when the server has gone back in time."""
+        self._verified_at = float("-inf")
+        self._invalidated.set()
+
     async def run(self) -> None:
         """Until cancelled."""
         failures = 0
         while True:
+            self._invalidated.clear()
             try:
                 await self._list()
             except KubeError as error:
@@ -110,7 +117,8 @@ class Watcher:
                 await self._back_off(error, failures)
                 continue
             failures = 0
-            tasks = [asyncio.create_task(self._watch()), asyncio.create_task(self._audit_until_wrong())]
+            endings = self._watch(), self._audit_until_wrong(), self._invalidated.wait()
+            tasks = [asyncio.create_task(each) for each in endings]
             try:
                 finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 finished.pop().result()

@@ -1,6 +1,7 @@
 """One job, as a worker does it."""
 
 import contextlib
+import dataclasses
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from kustos.api.errors import BuildFailed, ReconcileError
 from kustos.kustomize.remote import RemoteError
 from kustos.kustomize.remote.urls import is_remote
+from kustos.render.files_digest import files_digest
 from kustos.render.messages import Abandon, Answer, Done, Job, Question, RemoteFile, RemoteRepository
 from kustos.render.model import Rendered
 from kustos.render.pipeline import render
@@ -58,7 +60,11 @@ def perform(job: Job, ask: Callable[[Question], Answer | Abandon]) -> Done:
 
 def _outcome(tree: FileTree, job: Job, controller: _Controller) -> Rendered | ReconcileError | None:
     try:
-        return render(tree, job.inputs, remote=controller, unwrap=controller.answer)
+        digest = files_digest(tree, job.inputs.spec)  # First, since a render lays files over the tree.
+        if job.only_files_digest:
+            return Rendered("", [], files_digest=digest)
+        rendered = render(tree, job.inputs, remote=controller, unwrap=controller.answer)
+        return dataclasses.replace(rendered, files_digest=digest)
     except _Abandoned:
         return None
     except ReconcileError as error:

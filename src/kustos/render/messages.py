@@ -32,6 +32,8 @@ class Ready:
 class Job:
     root: Path
     inputs: RenderInputs
+    only_files_digest: bool = False
+    """Nothing is built, and the result has no objects."""
 
 
 @dataclass(frozen=True, slots=True)

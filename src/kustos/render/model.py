@@ -56,6 +56,8 @@ class Rendered:
     warnings: list[str] = field(default_factory=list)
     ran_programs: bool = False
     """A plugin, a key command or helm ran, and may have read anything."""
+    files_digest: str = ""
+    """See `render.files_digest`. Only a worker sets it."""
 
     @property
     def size(self) -> int:

@@ -10,6 +10,7 @@ from prometheus_client import Counter, Histogram
 
 from kustos.api.duration import format_duration
 from kustos.api.errors import ArtifactError, BuildFailed, ReconcileError
+from kustos.api.kustomization import KustomizationSpec
 from kustos.render.cache import RenderCache
 from kustos.render.capacity import Capacity
 from kustos.render.messages import Job, Question
@@ -97,6 +98,15 @@ class Renderer:
         if isinstance(outcome, ReconcileError):
             raise copy.copy(outcome)
         return outcome
+
+    async def files_digest(self, root: Path, spec: KustomizationSpec) -> str:
+        """Returns the digest of the files that a spec builds, without building them. Empty if they are unreadable."""
+        job = Job(root, RenderInputs("", "", spec), only_files_digest=True)
+        try:
+            done = await self._pool.run(job, Outside(None).ask)
+        except ReconcileError:
+            return ""
+        return done.result.files_digest if isinstance(done.result, Rendered) else ""
 
     def cached(self, uid: str, index: Index) -> Rendered | None:
         """The last result, if nothing that it read or missed differs in this index, whatever its other inputs."""

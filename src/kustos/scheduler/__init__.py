@@ -1,6 +1,6 @@
 """Decides which Kustomization runs when."""
 
-from kustos.scheduler.runner import Interrupted, Scheduler, Turn
-from kustos.scheduler.schedule import PARK, Next, Priority, State
+from kustos.scheduler.runner import Interrupted, Scheduler, WorkItem
+from kustos.scheduler.schedule import NO_REQUEUE, Priority, Requeue, State
 
-__all__ = ["PARK", "Interrupted", "Next", "Priority", "Scheduler", "State", "Turn"]
+__all__ = ["NO_REQUEUE", "Interrupted", "Priority", "Requeue", "Scheduler", "State", "WorkItem"]

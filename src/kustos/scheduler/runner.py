@@ -1,4 +1,11 @@
-"""Runs what the schedule says, in a fixed number of slots. A run that waits gives its slot to another."""
+"""Runs what the schedule says, on a fixed number of workers.
+
+`--concurrent` is meant to bound work, not waiting. Upstream's worker sits through a health check or a stalled download,
+so a few unhealthy Kustomizations can block all the others. Here a worker is only a permit. A reconciliation that is
+about to wait calls `release_worker`, which hands its permit to the next in the queue while the reconciliation itself
+stays alive, and it gets a permit back, ahead of the queue, before it goes on. Most such waits are short, so the permit
+can be kept for a moment first (`after`), which keeps the number of reconciliations under way close to the limit.
+"""
 
 import asyncio
 import contextlib
@@ -8,11 +15,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 import structlog
 
 from kustos.api.meta import Key
-from kustos.scheduler.schedule import Next, Priority, Schedule, State, Taken
+from kustos.scheduler.schedule import Priority, Requeue, Schedule, State, Taken
 
 TICK = 5.0
 STUCK_AFTER = 600.0
-CRASH_RETRY = Next(30.0)
+CRASH_RETRY = Requeue(30.0)
 
 _log = structlog.get_logger()
 
@@ -21,7 +28,7 @@ class Interrupted(Exception):
     """Its text is the cause, which is empty at shutdown."""
 
 
-class Turn:
+class WorkItem:
     """One run's dealings with the scheduler."""
 
     def __init__(self, scheduler: "Scheduler", taken: Taken) -> None:
@@ -46,10 +53,10 @@ class Turn:
             self.interruptions.remove(cause)
 
     @contextlib.asynccontextmanager
-    async def aside(self, *, after: float = 0.0, peer: Hashable = None) -> AsyncIterator[None]:
-        """Gives up the slot if the block takes longer than `after`, and takes one again at its end.
+    async def release_worker(self, *, after: float = 0.0, peer: Hashable = None) -> AsyncIterator[None]:
+        """Gives up the worker if the block takes longer than `after`, and takes one again at its end.
 
-        While one run is being kept by a slow `peer`, the others that turn to it give up theirs at once.
+        While one run is being kept by a slow `peer`, the others that item to it give up theirs at once.
         """
         slow_peers, away, overran = self._scheduler.slow_peers, False, False
 
@@ -106,20 +113,24 @@ class Turn:
     def release(self) -> None:
         if self._holding:
             self._holding = False
-            self._scheduler.free_slot()
+            self._scheduler.free_worker()
 
 
 class Scheduler:
     def __init__(
-        self, work: Callable[[Turn], Awaitable[Next]], *, slots: int, on_queued: Callable[[], None] = lambda: None
+        self,
+        work: Callable[[WorkItem], Awaitable[Requeue]],
+        *,
+        workers: int,
+        on_queued: Callable[[], None] = lambda: None,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self.schedule = Schedule(self._loop.time, on_queued)
         self.slow_peers: Counter[Hashable] = Counter()
-        self.busy_slots = 0
+        self.busy_workers = 0
         self._work = work
-        self._slots = slots
-        self._running: dict[Key, tuple[Turn, asyncio.Task[None]]] = {}
+        self._workers = workers
+        self._running: dict[Key, tuple[WorkItem, asyncio.Task[None]]] = {}
         self._resuming: deque[asyncio.Future[None]] = deque()
         self._wake = asyncio.Event()
         self._draining = False
@@ -127,7 +138,7 @@ class Scheduler:
 
     @property
     def healthy(self) -> bool:
-        """False once work has waited for long with no slot changing hands, or the loop has stopped."""
+        """False once work has waited for long with no worker changing hands, or the loop has stopped."""
         return self._loop.time() - self._progressed_at < STUCK_AFTER
 
     def is_due(self, key: Key) -> bool:
@@ -150,7 +161,7 @@ class Scheduler:
             while True:
                 self._wake.clear()
                 next_timer = self.schedule.fire_timers()
-                self._fill_slots()
+                self._start_workers()
                 tick = self._loop.call_at(min(next_timer, self._loop.time() + TICK), self._wake.set)
                 try:
                     await self._wake.wait()
@@ -165,13 +176,13 @@ class Scheduler:
     async def drain(self, timeout: float) -> None:
         """Starts nothing more, ends the long waits, and lets applies finish."""
         self._draining = True
-        for turn, _ in self._running.values():
-            turn.interrupt("")
+        for item, _ in self._running.values():
+            item.interrupt("")
         if self._running:
             await asyncio.wait([task for _, task in self._running.values()], timeout=timeout)
 
-    def free_slot(self) -> None:
-        self.busy_slots -= 1
+    def free_worker(self) -> None:
+        self.busy_workers -= 1
         self._wake.set()
 
     async def resume(self, priority: Priority) -> None:
@@ -182,12 +193,12 @@ class Scheduler:
             await granted
         except asyncio.CancelledError:
             if not granted.cancelled():
-                self.free_slot()
+                self.free_worker()
             raise
 
-    def _fill_slots(self) -> None:
+    def _start_workers(self) -> None:
         """People's requests first, then runs that are back from a wait, then the queue."""
-        while self.busy_slots < self._slots:
+        while self.busy_workers < self._workers:
             self._progressed_at = self._loop.time()
             if self._resuming and (self._draining or not self.schedule.depth(Priority.REQUEST)):
                 granted = self._resuming.popleft()
@@ -195,22 +206,22 @@ class Scheduler:
                     continue
                 granted.set_result(None)
             elif not self._draining and (taken := self.schedule.take()):
-                turn = Turn(self, taken)
-                self._running[turn.key] = turn, asyncio.create_task(self._perform(turn))
+                item = WorkItem(self, taken)
+                self._running[item.key] = item, asyncio.create_task(self._perform(item))
             else:
                 return
-            self.busy_slots += 1
+            self.busy_workers += 1
         if not self._resuming and not self.schedule.depth():
             self._progressed_at = self._loop.time()
 
-    async def _perform(self, turn: Turn) -> None:
+    async def _perform(self, item: WorkItem) -> None:
         following = CRASH_RETRY
         try:
-            following = await self._work(turn)
+            following = await self._work(item)
         except Exception:
-            _log.exception("a run crashed", name=turn.key.name, namespace=turn.key.namespace)
+            _log.exception("a run crashed", name=item.key.name, namespace=item.key.namespace)
         finally:
-            del self._running[turn.key]
-            self.schedule.finish(turn.key, following)
-            turn.release()
+            del self._running[item.key]
+            self.schedule.finish(item.key, following)
+            item.release()
             self._wake.set()

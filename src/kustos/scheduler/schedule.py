@@ -33,14 +33,14 @@ class Priority(enum.IntEnum):
     INTERVAL = 3
 
 
-class Next(NamedTuple):
+class Requeue(NamedTuple):
     """When to run again if nothing happens before."""
 
     delay: float
     priority: Priority = Priority.INTERVAL
 
 
-PARK = Next(math.inf)
+NO_REQUEUE = Requeue(math.inf)
 
 
 class Taken(NamedTuple):
@@ -134,7 +134,7 @@ class Schedule:
         entry.state = State.RUNNING
         return Taken(key, entry.priority, now - queued_at)
 
-    def finish(self, key: Key, following: Next) -> None:
+    def finish(self, key: Key, following: Requeue) -> None:
         entry = self._entries[key]
         dirty, entry.dirty = entry.dirty, None
         if entry.removed:

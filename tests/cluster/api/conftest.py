@@ -1,6 +1,6 @@
 import pytest
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.support.manifests import manifest, service_account
 from tests.support.waiting import eventually
 

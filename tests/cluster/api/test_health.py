@@ -2,7 +2,7 @@
 
 import pytest
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.support.kustomization import API_VERSION, condition_of
 from tests.support.manifests import config_map, deployment, manifest, service, service_account
 from tests.support.waiting import consistently

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.support.controller import KUSTOS, OTHER_PROGRAM
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, manifest, secret

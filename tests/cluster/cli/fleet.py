@@ -13,8 +13,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from kustos.insight.page.background import page_in_background
 from kustos.kube.config import ClusterConfig
+from kustos.ui.background import page_in_background
 from tests.cluster.cli.browser import chromium
 
 TEAM_SIZE = 100

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.support.archives import write_files
 from tests.support.manifests import config_map, deployment, manifest, namespace, secret, service, service_account
 from tests.support.sops import AgeKey, encrypt_manifest

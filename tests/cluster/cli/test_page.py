@@ -7,8 +7,8 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from kustos.insight.page.background import page_in_background
 from kustos.kube.kubeconfig import load_config
+from kustos.ui.background import page_in_background
 from tests.cluster.cli.browser import chromium
 from tests.cluster.cli.fleet import kustomization, page_of_fleet
 from tests.support.manifests import config_map, deployment, secret

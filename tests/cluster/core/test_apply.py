@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.support.manifests import config_map, deployment, manifest, namespace, service
 from tests.support.waiting import eventually
 

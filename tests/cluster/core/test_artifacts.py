@@ -8,7 +8,7 @@ import tarfile
 import pytest
 from blake3 import blake3
 
-from kustos.sandbox.source import pack
+from kustos.localcluster.source import pack
 from tests.support.manifests import config_map
 from tests.support.source import file_bytes
 from tests.support.waiting import eventually

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.support.manifests import config_map, manifest
 
 pytestmark = pytest.mark.parity

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kustos.sandbox.crds import SOURCE_PLURALS
+from kustos.localcluster.crds import SOURCE_PLURALS
 from tests.support.manifests import config_map
 from tests.support.waiting import consistently, eventually
 

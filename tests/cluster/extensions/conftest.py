@@ -5,8 +5,8 @@ import asyncio
 import aiohttp
 import pytest
 
-from kustos.insight.page.background import page_in_background
 from kustos.kube.kubeconfig import load_config
+from kustos.ui.background import page_in_background
 from tests.cluster.cli.conftest import _logging_as_it_was, kustos, kustos_as  # noqa: F401
 from tests.support.waiting import TIMEOUT, eventually
 

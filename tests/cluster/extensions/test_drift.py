@@ -1,6 +1,6 @@
 """`kustos/drift`, and `kustos/plan`."""
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.cluster.extensions.helpers import edit, maps, present, value_of
 from tests.support.manifests import config_map, manifest
 from tests.support.waiting import consistently, eventually

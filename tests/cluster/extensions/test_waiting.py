@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.cluster.extensions.helpers import edit, grant, maps, present, value_of
 from tests.support.manifests import config_map, deployment, manifest, secret, service_account
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from kustos.sandbox.crds import schemaless_crd
+from kustos.localcluster.crds import schemaless_crd
 from tests.cluster.guarantees.helpers import OWNER, child, config_maps, custom, flags
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, manifest, secret, service, service_account

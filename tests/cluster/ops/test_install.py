@@ -5,9 +5,9 @@ import yaml
 from click.testing import CliRunner
 
 from kustos.cli.main import group
-from kustos.sandbox.crds import install_crds, source_crds
-from kustos.sandbox.errors import RequestFailed
-from kustos.sandbox.plane import ControlPlane
+from kustos.localcluster.crds import install_crds, source_crds
+from kustos.localcluster.errors import RequestFailed
+from kustos.localcluster.plane import ControlPlane
 from tests.support.api import Api
 from tests.support.controller import Controller
 from tests.support.flux import Flux

@@ -4,7 +4,7 @@ import re
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from kustos.controller.metrics import ObjectHistogram
+from kustos.controller.telemetry.metrics import ObjectHistogram
 from tests.support.manifests import config_map, deployment
 from tests.support.waiting import eventually
 

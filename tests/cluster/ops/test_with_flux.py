@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kustos.sandbox.crds import install_crds
-from kustos.sandbox.plane import ControlPlane
-from kustos.sandbox.process import Child, free_port
+from kustos.localcluster.crds import install_crds
+from kustos.localcluster.plane import ControlPlane
+from kustos.localcluster.process import Child, free_port
 from tests.support.api import Api
 from tests.support.controller import KUSTOS, Controller
 from tests.support.flux import Flux, install_flux

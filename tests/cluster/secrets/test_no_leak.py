@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from kustos.sandbox.errors import RequestFailed
+from kustos.localcluster.errors import RequestFailed
 from tests.support.cloud_stand_ins import StandIn
 from tests.support.kustomization import condition_of
 from tests.support.manifests import config_map, manifest, secret

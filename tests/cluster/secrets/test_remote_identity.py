@@ -4,7 +4,7 @@ import pytest
 
 from kustos.api.errors import ReconcileError
 from kustos.kube.client import Cluster
-from kustos.sandbox.plane import ControlPlane
+from kustos.localcluster.plane import ControlPlane
 from tests.support import manifests
 from tests.support.api import Api
 from tests.support.cloud_stand_ins import claims_of

@@ -1,7 +1,7 @@
 import msgspec
 
 from kustos.api.objects import DesiredObject
-from kustos.apply.drift import body_keeping_ignored, has_drifted
+from kustos.apply.compare import body_keeping_ignored, has_drifted
 from kustos.apply.fingerprint import fingerprint
 from kustos.apply.ownership import takeover_patch
 
@@ -19,9 +19,9 @@ def test_hand_edits_are_merged_into_our_entry_and_others_are_left():
     ours = entry("kustomize-controller", {"f:spec": {"f:a": {}}}, "Apply")
     others = [entry("operator", {"f:spec": {"f:c": {}}}), entry("kubectl", {"f:spec": {}}, subresource="scale")]
     live = thing({}, ours, entry("kubectl-edit", {"f:spec": {"f:a": {"f:x": {}}, "f:b": {}}}), *others)
-    [operation] = takeover_patch(live, ())
+    [operation] = takeover_patch(live, (), DesiredObject.of(thing({})))
     assert operation["value"] == [*others, {**ours, "fieldsV1": {"f:spec": {"f:a": {".": {}, "f:x": {}}, "f:b": {}}}}]
-    assert takeover_patch(thing({}, ours, *others), ()) == []
+    assert takeover_patch(thing({}, ours, *others), (), DesiredObject.of(live)) == []
 
 
 def test_one_and_true_differ():

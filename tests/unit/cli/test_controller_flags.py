@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from kustos.api.extensions import PruneLimit
-from kustos.cli.controller_flags import FLAGS, GATES, UPSTREAM_FLAGS
-from kustos.cli.controller_settings import InvalidSettings, interpret
-from kustos.cli.controller_syntax import BOOL, FlagError
+from kustos.cli.controller.flags import FLAGS, GATES, UPSTREAM_FLAGS
+from kustos.cli.controller.parser import BOOL, FlagError
+from kustos.cli.controller.settings import InvalidSettings, interpret
 from kustos.cli.main import group
 from kustos.controller.settings import Settings
 

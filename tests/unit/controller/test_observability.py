@@ -12,8 +12,8 @@ import structlog
 from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client.parser import text_string_to_metric_families
 
-from kustos.controller import logs, metrics
-from kustos.controller.probes import Check, serve_probes
+from kustos.controller.manager.probes import Check, serve_probes
+from kustos.controller.telemetry import logs, metrics
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def output(monkeypatch):
 
 def test_a_line_of_a_run_has_the_keys_that_flux_logs_reads(output):
     logs.configure("info", "json", output)
-    with logs.run_context("app", "team"):
+    with logs.reconciliation_context("app", "team"):
         structlog.get_logger().debug("hidden")
         structlog.get_logger().error("failed\nbadly", error=ValueError("cause"), odd={object(): "\udc80"})
     line = json.loads(output.getvalue())
@@ -56,8 +56,8 @@ def test_console_encoding(output):
 @pytest.mark.parametrize("encoding", ["gzip", "identity"])
 async def test_a_scrape_has_each_objects_histogram(encoding):
     for seconds in (0.01, 1, 5000):
-        metrics.record_run("app", "scraped", seconds, "error")
-    metrics.record_run("gone", "scraped", 1, "success")
+        metrics.record_reconciliation("app", "scraped", seconds, "error")
+    metrics.record_reconciliation("gone", "scraped", 1, "success")
     metrics.forget("gone", "scraped")
     metrics.track_queue(lambda: 7, lambda: 2)
     async with TestClient(TestServer(metrics.application())) as client:

@@ -17,7 +17,7 @@ from kustos.kube import kubeconfig, kubeconfig_auth
 from kustos.kube.client import Cluster
 from kustos.kube.errors import ApiError, Unreachable
 from kustos.kube.kubeconfig import KubeconfigError, load_config, tenant_config
-from kustos.sandbox.certificates import write_loopback_certificate
+from kustos.localcluster.certificates import write_loopback_certificate
 from tests.support.proxies import Proxy
 
 

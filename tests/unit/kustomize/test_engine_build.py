@@ -6,7 +6,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from kustos.cli.build import command
+from kustos.cli.commands.build import command
 from kustos.kustomize import BuildError, build, context
 from kustos.kustomize.engine import BuildOptions, build_tree
 from kustos.tree import FileTree

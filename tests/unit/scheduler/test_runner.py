@@ -3,23 +3,23 @@
 import asyncio
 
 from kustos.api.meta import Key
-from kustos.scheduler import PARK, Interrupted, Priority, Scheduler
+from kustos.scheduler import NO_REQUEUE, Interrupted, Priority, Scheduler
 from kustos.scheduler.runner import CRASH_RETRY, STUCK_AFTER
 from tests.support.virtual_time import run_virtually
 
 
 def play(work, names, seconds, then=None):
-    """Runs `work` for each name in one slot. Returns the scheduler's health at the end, and when each run began."""
+    """Runs `work` for each name in one worker. Returns the scheduler's health at the end, and when each run began."""
 
     async def main():
         began, loop = [], asyncio.get_running_loop()
 
-        async def noted(turn):
-            began.append((turn.key.name, round(loop.time(), 1)))
-            await work(turn)
-            return PARK
+        async def noted(item):
+            began.append((item.key.name, round(loop.time(), 1)))
+            await work(item)
+            return NO_REQUEUE
 
-        scheduler = Scheduler(noted, slots=1)
+        scheduler = Scheduler(noted, workers=1)
         task = asyncio.create_task(scheduler.run())
         for name in names:
             scheduler.trigger(Key("", name), Priority.CHANGE)
@@ -29,36 +29,36 @@ def play(work, names, seconds, then=None):
         healthy = scheduler.healthy
         task.cancel()
         await asyncio.wait([task])
-        assert scheduler.busy_slots == 0
+        assert scheduler.busy_workers == 0
         return healthy, began
 
     return run_virtually(main())
 
 
 def test_work_holds_its_slot():
-    assert play(lambda turn: asyncio.sleep(10), "ab", 30) == (True, [("a", 0), ("b", 10)])
+    assert play(lambda item: asyncio.sleep(10), "ab", 30) == (True, [("a", 0), ("b", 10)])
 
 
 def test_a_wait_gives_its_slot_up():
-    async def work(turn):
-        async with turn.aside():
+    async def work(item):
+        async with item.release_worker():
             await asyncio.sleep(10)
 
     assert play(work, "ab", 30) == (True, [("a", 0), ("b", 0)])
 
 
 def test_one_slow_peer_costs_its_patience_only_once():
-    async def work(turn):
-        async with turn.aside(after=2, peer="slow server"):
+    async def work(item):
+        async with item.release_worker(after=2, peer="slow server"):
             await asyncio.sleep(60)
 
     assert play(work, "abc", 100)[1] == [("a", 0), ("b", 2), ("c", 2)]
 
 
 def test_an_inner_wait_does_not_take_back_a_slot_that_an_outer_one_gave_up():
-    async def work(turn):
-        async with turn.aside(after=1):
-            async with turn.aside():
+    async def work(item):
+        async with item.release_worker(after=1):
+            async with item.release_worker():
                 await asyncio.sleep(2)
             await asyncio.sleep(60)
 
@@ -72,9 +72,9 @@ def test_an_inner_wait_does_not_take_back_a_slot_that_an_outer_one_gave_up():
 def test_an_interruption_ends_a_wait_after_its_grace_and_names_its_cause():
     causes = []
 
-    async def work(turn):
+    async def work(item):
         try:
-            async with turn.interruptible(grace=3):
+            async with item.interruptible(grace=3):
                 await asyncio.sleep(60)
         except Interrupted as cause:
             causes.append(str(cause))
@@ -88,14 +88,14 @@ def test_an_interruption_ends_a_wait_after_its_grace_and_names_its_cause():
 
 
 def test_a_run_that_crashes_is_tried_again():
-    async def work(turn):
+    async def work(item):
         raise RuntimeError("a bug")
 
     assert play(work, "a", CRASH_RETRY.delay + 1)[1] == [("a", 0), ("a", CRASH_RETRY.delay)]
 
 
 def test_it_is_unhealthy_only_when_queued_work_cannot_start():
-    def hang(turn):
+    def hang(item):
         return asyncio.Event().wait()
 
     assert play(hang, "a", STUCK_AFTER * 2)[0]

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from kustos.api.meta import Key
-from kustos.scheduler.schedule import AGEING_AFTER, AGEING_TURN, PARK, Next, Priority, Schedule, State
+from kustos.scheduler.schedule import AGEING_AFTER, AGEING_TURN, NO_REQUEUE, Priority, Requeue, Schedule, State
 
 A, B, C = (Key("ns", name) for name in "abc")
 
@@ -48,9 +48,9 @@ def test_changes_during_a_run_cause_exactly_one_more(schedule):
     for cause in ("source", "spec", "source"):
         schedule.trigger(A, Priority.CHANGE, cause)
     assert schedule.take() is None
-    schedule.finish(A, Next(60))
+    schedule.finish(A, Requeue(60))
     assert drain(schedule) == [A]
-    schedule.finish(A, Next(60))
+    schedule.finish(A, Requeue(60))
     assert schedule.state(A) is State.WAITING
 
 
@@ -59,7 +59,7 @@ def test_a_change_that_the_run_went_on_to_read_causes_none(schedule):
     schedule.take()
     schedule.trigger(A, Priority.CHANGE, "source")
     schedule.absorb(A, "source")
-    schedule.finish(A, PARK)
+    schedule.finish(A, NO_REQUEUE)
     assert schedule.state(A) is State.PARKED
 
 
@@ -67,7 +67,7 @@ def test_an_overtaken_timer_does_not_fire(schedule, clock):
     for delay in (10, 100):
         schedule.trigger(A, Priority.CHANGE)
         schedule.take()
-        schedule.finish(A, Next(delay))
+        schedule.finish(A, Requeue(delay))
     clock.now = 50
     assert schedule.fire_timers() == 100
     assert drain(schedule) == []
@@ -82,7 +82,7 @@ def test_a_recreated_namesake_waits_for_the_old_run(schedule):
     schedule.remove(A)
     schedule.trigger(A, Priority.CHANGE)
     assert schedule.take() is None
-    schedule.finish(A, PARK)
+    schedule.finish(A, NO_REQUEUE)
     assert drain(schedule) == [A]
 
 
@@ -107,7 +107,9 @@ def test_no_trigger_is_lost_and_no_key_runs_twice_at_once(seed, schedule, clock)
             running.append(taken.key)
             owed.discard(taken.key)
         elif step == 2 and running:
-            schedule.finish(running.pop(chance.randrange(len(running))), chance.choice([PARK, Next(1), Next(9)]))
+            schedule.finish(
+                running.pop(chance.randrange(len(running))), chance.choice([NO_REQUEUE, Requeue(1), Requeue(9)])
+            )
         elif step == 3:
             clock.now += 1
             schedule.fire_timers()
@@ -115,5 +117,5 @@ def test_no_trigger_is_lost_and_no_key_runs_twice_at_once(seed, schedule, clock)
             schedule.remove(key)
             owed.discard(key)
     for key in running:
-        schedule.finish(key, PARK)
+        schedule.finish(key, NO_REQUEUE)
     assert owed <= set(drain(schedule))

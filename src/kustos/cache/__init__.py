@@ -1,0 +1,1 @@
+"""Informer caches: the objects that a watch has delivered, and indexes over them."""

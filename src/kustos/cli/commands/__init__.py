@@ -1,0 +1,1 @@
+"""One module for each command. Each has a click command named `command`, and no module imports another."""

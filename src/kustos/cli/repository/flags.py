@@ -1,0 +1,131 @@
+"""The options and the reporting that `kustos render` and the offline `kustos diff` share."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from kustos.api.sources import SOURCE_PLURALS
+
+if TYPE_CHECKING:
+    from kustos.diff.repository.sources import Layout
+    from kustos.diff.repository.walk import Unit
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_KINDS = {kind.lower(): kind for kind in SOURCE_PLURALS}
+
+
+def _pairs(_: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    if not all(re.match("[^=]+=", value) for value in values):
+        raise click.BadParameter(f"expected {parameter.metavar}")
+    return dict(value.split("=", 1) for value in values)
+
+
+def _variables(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    variables = _pairs(context, parameter, values)
+    for name in variables:
+        if not (name.isascii() and name.isidentifier()):
+            raise click.BadParameter(f"{name!r} is not the name of a variable")
+    return variables
+
+
+def _sources(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
+    sources = {}
+    for source, folder in _pairs(context, parameter, values).items():
+        kind, _, name = source.partition("/")
+        if kind.lower() not in _KINDS or not re.fullmatch("[^/]+(/[^/]+)?", name):
+            raise click.BadParameter(f"{source!r} is not KIND/NAME, with one of the kinds {', '.join(SOURCE_PLURALS)}")
+        if not folder or not (path := Path(folder).expanduser()).is_dir():
+            raise click.BadParameter(f"{folder!r} is not a folder")
+        sources[f"{_KINDS[kind.lower()]}/{name}"] = path
+    return sources
+
+
+def options(command: Command) -> Command:
+    """Adds the fields of `Request`."""
+
+    def pairs(flag: str, name: str, metavar: str, callback: Callable[..., Any], text: str) -> Any:
+        return click.option(flag, name, metavar=metavar, multiple=True, callback=callback, help=text)
+
+    for option in reversed(
+        [
+            pairs("--source", "sources", "KIND/NAME=FOLDER", _sources, "The folder of another source. Repeatable."),
+            pairs("--var", "variables", "NAME=VALUE", _variables, "A variable that the cluster holds. Repeatable."),
+            click.option("--no-strict", is_flag=True, help="Take an unset variable as empty, instead of failing."),
+            click.option("--no-remote-bases", is_flag=True, help="Refuse remote bases, instead of fetching them."),
+            pairs("--allow-kustomize-plugin", "plugins", "NAME=PATH", _pairs, "An exec function that may run."),
+            click.option("--enable-helm", is_flag=True, help="Inflate helmCharts with the helm on PATH."),
+            click.option("--show-secrets", is_flag=True, help="Show the values of Secrets, instead of masking them."),
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    sources: dict[str, Path]
+    variables: dict[str, str]
+    no_strict: bool
+    no_remote_bases: bool
+    plugins: dict[str, str]
+    enable_helm: bool
+    show_secrets: bool
+
+    def layout(self, root: Path, entry: str) -> "Layout":
+        from kustos.diff.repository.sources import Layout
+
+        if not root.is_dir():
+            raise click.ClickException(f"{root} is not a folder")
+        top, folder = root.resolve(), Path(entry)
+        # As in `spec.path`, a leading slash may also stand for the root.
+        if not (folder.is_absolute() and folder.resolve().is_relative_to(top)):
+            folder = top / entry.lstrip("/")
+        if not folder.resolve().is_relative_to(top):
+            raise click.ClickException(f"--path {entry} is outside {root}")
+        if not folder.is_dir():
+            raise click.ClickException(f"--path {entry} is not a folder in {root}")
+        return Layout(top, folder.resolve().relative_to(top).as_posix(), self.sources)
+
+    @contextlib.contextmanager
+    def renderer(self) -> Iterator[Callable[["Layout"], list["Unit"]]]:
+        """Renders that are made through one of these fetch a remote repository once."""
+        import gc
+
+        from kustos.diff.repository.walk import Options, render_repository
+        from kustos.kustomize.remote.loader import NetworkLoader
+
+        # A build makes millions of containers and hardly any cycles.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(200_000)
+        with NetworkLoader() as loader:
+            remote = None if self.no_remote_bases else loader
+            chosen = Options(self.variables, not self.no_strict, remote, self.plugins, self.enable_helm)
+            try:
+                yield lambda layout: render_repository(layout, chosen, _show_progress)
+            finally:
+                _show_progress("")
+                gc.set_threshold(*thresholds)
+
+
+def _show_progress(title: str) -> None:
+    if sys.stderr.isatty():
+        click.echo(f"\r\x1b[K{f'rendering {title}'[:78] if title else ''}", err=True, nl=False)
+
+
+def report(units: list["Unit"]) -> int:
+    """Prints warnings, then what was skipped, then failures, which it counts."""
+    for level, problems in (
+        ("warning", [(unit, warning) for unit in units for warning in unit.warnings]),
+        ("skipped", [(unit, unit.skipped) for unit in units if unit.skipped]),
+        ("error", [(unit, unit.failure) for unit in units if unit.failure]),
+    ):
+        for unit, problem in problems:
+            click.echo(f"{level}: {unit.title}: {' '.join(problem.splitlines())}", err=True)
+    return sum(1 for unit in units if unit.failure)

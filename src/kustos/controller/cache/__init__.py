@@ -1,0 +1,1 @@
+"""What the controller keeps in memory between reconciliations. Losing it costs time, never correctness."""

@@ -1,0 +1,93 @@
+"""What is remembered about one Kustomization between its reconciliations. Each part has one writer."""
+
+import asyncio
+import enum
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from kustos.api.clock import Clock
+from kustos.controller.cache.verified import VerifiedCache
+
+
+class Wait(enum.Enum):
+    """The waits that can span several reconciliations."""
+
+    DEPENDENCY = enum.auto()
+    PARENT = enum.auto()
+    PARENT_FINISHED = enum.auto()
+    TERMINATION = enum.auto()
+    HEALTH = enum.auto()
+    CHILDREN = enum.auto()
+    FINALIZATION = enum.auto()
+    DEFERRALS = enum.auto()
+
+
+class Deadlines:
+    """When each wait began. The phase that waits writes it. A restart only makes a wait longer."""
+
+    __slots__ = ("_clock", "_started")
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._started: dict[Wait, tuple[int, float]] = {}
+
+    def waited(self, wait: Wait, subject: Hashable = None) -> float:
+        """Returns for how long a wait has lasted. It starts now if it had not, or if it was for another subject."""
+        now = self._clock.monotonic()
+        if self._started.get(wait, (None,))[0] != hash(subject):
+            self._started[wait] = hash(subject), now
+        return now - self._started[wait][1]
+
+    def clear(self, wait: Wait) -> None:
+        self._started.pop(wait, None)
+
+
+class EventFilter:
+    """The last message of each topic, so that an Event is not repeated. The reporter writes it."""
+
+    __slots__ = ("_last",)
+
+    def __init__(self) -> None:
+        self._last: dict[str, int] = {}
+
+    def should_emit(self, topic: str, message: str) -> bool:
+        """Notes a message, and returns whether it differs from the topic's last one."""
+        is_new = self._last.get(topic) != hash(message)
+        self._last[topic] = hash(message)
+        return is_new
+
+    def clear(self, topic: str) -> None:
+        self._last.pop(topic, None)
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far the latest reconciliation has come. The reporter writes it, and others read it through `Peers`."""
+
+    # The UID of the source that it read, and that artifact's revision and digest.
+    source: tuple[str, str, str] | None = None
+    # It is past applying and pruning, and only waits.
+    only_waits: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RetryState:
+    """Counts of reconciliations in a row, for backing off. `reporting.retry` computes the next one."""
+
+    failures: int = 0
+    deferrals: int = 0
+    interruptions: int = 0
+
+
+@dataclass(slots=True)
+class ObjectState:
+    """`manager.triggers` alone makes and drops it."""
+
+    uid: str
+    deadlines: Deadlines
+    verified: VerifiedCache = field(default_factory=VerifiedCache)
+    events: EventFilter = field(default_factory=EventFilter)
+    progress: Progress = Progress()
+    retry: RetryState = RetryState()
+    # Held by whoever applies or prunes: a reconciliation, or a correction of a drift.
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -1,0 +1,1 @@
+"""Finds out what other Kustomizations are about to apply, before anything is deleted."""

@@ -1,0 +1,1 @@
+"""The controller's process: its wiring, what triggers a reconciliation, leader election and probes."""

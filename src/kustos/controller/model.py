@@ -1,0 +1,181 @@
+"""The values of one reconciliation. Each is frozen, and is returned by exactly one phase."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kustos.api.kustomization import Kustomization
+from kustos.api.masking import Masker
+from kustos.api.meta import Key
+from kustos.api.names import Reason
+from kustos.api.objects import DesiredObject
+from kustos.api.prune_record import Position, PruneRecord
+from kustos.api.refs import ObjectRef
+from kustos.api.sources import Artifact
+from kustos.apply.change import Change
+from kustos.controller.cache.state import ObjectState
+from kustos.controller.cache.wakeups import WakeOn
+from kustos.health import HealthStatus
+from kustos.prune.decision import Defer, PruneDecision
+from kustos.prune.facts import Candidate
+from kustos.scheduler import Priority, Requeue, WorkItem
+
+AT_ONCE = Requeue(0, Priority.CHANGE)
+
+
+@dataclass(frozen=True)
+class ReconcileRequest:
+    # As it was when the reconciliation began.
+    kustomization: Kustomization
+    # The reconciliation's place in the scheduler, through which it gives up its worker while it waits.
+    work: WorkItem
+    state: ObjectState
+
+    @property
+    def key(self) -> Key:
+        return self.kustomization.key
+
+    @property
+    def forced(self) -> bool:
+        """Whether a person asked for it, in which case no cache is used."""
+        return self.kustomization.has_pending_request
+
+
+@dataclass(frozen=True)
+class SourceRevision:
+    source_uid: str
+    artifact: Artifact
+    position: Position
+    # Whether its name differs from the last applied revision's.
+    is_new: bool
+
+    @property
+    def name(self) -> str:
+        return self.artifact.revision
+
+
+@dataclass(frozen=True)
+class DesiredState:
+    revision: SourceRevision
+    objects: Sequence[DesiredObject]
+    # Of the objects, and of the files that they were built from.
+    digest: str
+    files_digest: str
+    masker: Masker
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """An object's health, as of one version of it."""
+
+    status: HealthStatus
+    resource_version: str = ""
+    # Whether it has the owner label, by which the shared watches select.
+    labelled: bool = False
+
+
+@dataclass(frozen=True)
+class ChangeSet:
+    """What an apply found and did. After an error it holds the part that was done."""
+
+    # A change for each object that was dry-run or is known to be unchanged, in the order of applying.
+    entries: Sequence[Change] = ()
+    # Those of them that were carried out.
+    applied: Sequence[Change] = ()
+    # Taken from the server's own replies, which saves the health check a read of each.
+    health: Mapping[ObjectRef, Observation] = field(default_factory=dict)
+    # Whether every stage was gone through.
+    complete: bool = False
+    error: Exception | None = None
+
+    @property
+    def listed(self) -> dict[ObjectRef, str]:
+        """The API version of each object."""
+        return {each.ref: each.desired.version for each in self.entries}
+
+    @property
+    def terminating(self) -> list[Change]:
+        return [each for each in self.entries if each.terminating]
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """What a prune did, and what it leaves in status."""
+
+    decision: PruneDecision
+    # API versions by id.
+    inventory: Mapping[str, str]
+    record: PruneRecord
+    deleted: Sequence[Candidate] = ()
+    # Why each stale entry is still in the inventory.
+    deferred: Mapping[str, Defer] = field(default_factory=dict)
+    # Entries whose deferral is the normal course of a move, and deserves a warning only if it lasts.
+    routine: frozenset[str] = frozenset()
+    # A line for each object that was meant to go, and is given up.
+    warnings: Sequence[str] = ()
+    wake_on: WakeOn | None = None
+    error: Exception | None = None
+
+
+@dataclass(frozen=True)
+class Health:
+    """The result of a health check."""
+
+    seconds: float
+    # Names each unhealthy object. Empty if there is none.
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Succeeded:
+    """The revision is applied, pruned as far as it may be, and healthy."""
+
+    changes: ChangeSet
+    pruned: Pruned
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: Exception
+    pruned: Pruned | None = None
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Nothing is wrong, but something else must happen first. With no reason, status does not show it."""
+
+    requeue: Requeue
+    reason: Reason | None = None
+    message: str = ""
+    # Whether a Ready Kustomization stays so.
+    stays_ready: bool = False
+    # Whether the wait has lasted long enough for an alert.
+    overdue: bool = False
+    wake_on: WakeOn | None = None
+    # Awaited once status shows the wait. It holds no worker, and its result replaces `requeue`.
+    until: Callable[[], Awaitable[Requeue]] | None = None
+    pruned: Pruned | None = None
+
+
+@dataclass(frozen=True)
+class Suspended:
+    """Nothing was applied. In plan mode, `plan` says what would have been, or `error` why that is not known."""
+
+    plan: str = ""
+    error: Exception | None = None
+
+
+@dataclass(frozen=True)
+class Finalized:
+    """A deleted Kustomization has nothing left to do."""
+
+
+Outcome = Succeeded | Failed | Waiting | Suspended | Finalized
+
+
+class Superseded(Exception):
+    """The Kustomization has changed since the reconciliation began, so it must begin again."""
+
+
+class Gone(Exception):
+    """The Kustomization was deleted, or recreated, during the reconciliation."""

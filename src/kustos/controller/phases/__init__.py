@@ -1,0 +1,1 @@
+"""The steps of a reconciliation. Each takes values, and returns a frozen value."""

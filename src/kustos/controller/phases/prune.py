@@ -1,0 +1,177 @@
+"""Prunes what the inventory has and the render has not: gathers the facts, decides, and carries the decision out."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from kustos.api.errors import ApprovalRequired
+from kustos.api.extensions import APPROVE_PRUNE
+from kustos.api.kustomization import Kustomization
+from kustos.api.masking import Masker
+from kustos.api.meta import Key
+from kustos.api.objects import owner_of
+from kustos.api.prune_record import Cause, PruneRecord, approval_message, prune_record
+from kustos.api.refs import ObjectRef
+from kustos.controller.cache.peers import Peers
+from kustos.controller.cache.state import Wait
+from kustos.controller.cache.wakeups import WakeOn
+from kustos.controller.claims.lookahead import ClaimLookahead
+from kustos.controller.inputs.clusters import ClusterConnection
+from kustos.controller.model import DesiredState, Pruned, ReconcileRequest, SourceRevision
+from kustos.controller.reporting.reporter import QUIET_DEFERRALS, Reporter
+from kustos.prune.aftermath import deferred_by_entry, next_baseline, next_record
+from kustos.prune.decision import Defer, PruneDecision
+from kustos.prune.execute import Deletions, delete
+from kustos.prune.failures import as_error
+from kustos.prune.gather import FactFinder, Gathered, baseline_of
+from kustos.prune.outlook import Outlook
+from kustos.prune.rules import decide
+from kustos.scheduler import Priority, Scheduler, WorkItem
+
+# A child whose deletes are denied keeps its account and Namespace for this long. Then those go without it.
+STUCK_CHILD_WAIT = 20.0
+RELEASE_AFTER = 0.5
+
+
+@dataclass(frozen=True)
+class _WithoutWorker:
+    """Lets a reconciliation give up its worker while the look-ahead renders other Kustomizations."""
+
+    lookahead: ClaimLookahead
+    work: WorkItem
+
+    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef]) -> Outlook:
+        async with self.work.release_worker(after=RELEASE_AFTER, peer=("look-ahead", ks.source_key)):
+            return await self.lookahead.outlook(ks, refs)
+
+
+class PrunePhase:
+    def __init__(self, finder: FactFinder, lookahead: ClaimLookahead, peers: Peers, scheduler: Scheduler) -> None:
+        self._finder = finder
+        self._lookahead = lookahead
+        self._peers = peers
+        self._scheduler = scheduler
+
+    async def inspect(
+        self,
+        request: ReconcileRequest,
+        cluster: ClusterConnection,
+        revision: SourceRevision | None,
+        listed: Mapping[ObjectRef, str],
+    ) -> tuple[Gathered, PruneDecision]:
+        """Returns the facts and the decision, and changes nothing. A deleted Kustomization has no revision."""
+        ks, deadlines = request.kustomization, request.state.deadlines
+        children = prune_record(ks).children
+        if not children:
+            deadlines.clear(Wait.CHILDREN)
+        gathered = await self._finder.gather(
+            ks,
+            cluster.client,
+            _WithoutWorker(self._lookahead, request.work),
+            listed,
+            artifact=revision.artifact if revision else None,
+            wait_for_stuck_children=not children or deadlines.waited(Wait.CHILDREN) < STUCK_CHILD_WAIT,
+        )
+        decision = decide(gathered.facts)
+        if ks.is_deleting and decision.awaiting_approval and (successor := await self._lookahead.successor_lists(ks)):
+            # The commit that deleted it has been reverted.
+            gathered = replace(gathered, facts=replace(gathered.facts, successor_lists=successor))
+            decision = decide(gathered.facts)
+        return gathered, decision
+
+    async def run(
+        self,
+        request: ReconcileRequest,
+        cluster: ClusterConnection,
+        desired: DesiredState | None,
+        listed: Mapping[ObjectRef, str],
+        report: Reporter,
+    ) -> Pruned:
+        """Deletes what may be deleted. The inventory that it leaves has `listed`, and whatever is still to go."""
+        ks, revision = request.kustomization, desired.revision if desired else None
+        position, masker = revision.position if revision else None, desired.masker if desired else Masker()
+        gathered, decision = await self.inspect(request, cluster, revision, listed)
+        facts, record = gathered.facts, prune_record(ks)
+        wake_on = self._wake_on(ks, decision)
+        approval = ks.metadata.annotation(APPROVE_PRUNE)
+        if approval and not facts.claims.unknown:
+            await report.spend_approval(approval)  # Also one that fits nothing.
+
+        deletions = Deletions(decision.delete)
+        if any(not each.terminating for each in decision.delete):
+            # The objects are still to be judged by the old position, should this reconciliation end here.
+            report.decided(next_record(record, gathered, deferred_by_entry(gathered, decision, {}), None))
+            writer = await report.write_ahead(cluster.client, {})
+            deletions = await delete(writer, decision.delete, facts, masker, self._finder.options.concurrency)
+
+        deferred = deferred_by_entry(gathered, decision, deletions.failures)
+        versions = ks.status.versions if deferred else {}
+        inventory = {ref.id: version for ref, version in listed.items()} | {each: versions[each] for each in deferred}
+        record = self._with_baseline(
+            ks, next_record(record, gathered, deferred, position), deferred, deletions, inventory
+        )
+        self._nudge_new_owners(request, decision)
+        return Pruned(
+            decision,
+            inventory,
+            record,
+            deletions.deleted,
+            deferred,
+            frozenset(each.entry for each, why in decision.defer.items() if self._is_routine(why)),
+            _warnings(gathered, decision),
+            wake_on,
+            _error(ks, gathered, decision, deletions),
+        )
+
+    def _with_baseline(
+        self,
+        ks: Kustomization,
+        record: PruneRecord,
+        deferred: Mapping[str, Defer],
+        deletions: Deletions,
+        inventory: Collection[str],
+    ) -> PruneRecord:
+        limit, baseline = self._finder.options.limit_for(ks), 0
+        if limit and limit.percent:
+            baseline = next_baseline(
+                baseline_of(ks, record), deferred, deleted=len(deletions.deleted), size=len(inventory)
+            )
+        return msgspec.structs.replace(record, baseline=baseline)
+
+    def _wake_on(self, ks: Kustomization, decision: PruneDecision) -> WakeOn | None:
+        kustomizations = self._peers.kustomizations
+        keys: set[Key] = {other.key for why in decision.defer.values() for other in why.waiting_on}
+        if ks.is_deleting and decision.awaiting_approval and (parent := owner_of(ks.metadata.labels)):
+            keys.add(parent)
+        return WakeOn({key: kustomizations.get(key) for key in sorted(keys)}) if keys else None
+
+    def _nudge_new_owners(self, request: ReconcileRequest, decision: PruneDecision) -> None:
+        """Triggers each new owner that is idle, since only its reconciliation puts its labels on the object."""
+        transfers = (why for why in decision.defer.values() if why.cause is Cause.TRANSFERRING)
+        for key in sorted({why.waiting_on[0].key for why in transfers}):
+            owner = self._peers.kustomizations.get(key)
+            idle = owner and owner.is_ready and not owner.spec.suspend and not self._peers.is_busy(owner)
+            if idle and self._peers.is_in_shard(key) and request.state.retry.deferrals < QUIET_DEFERRALS:
+                self._scheduler.trigger(key, Priority.CHANGE)
+
+    def _is_routine(self, why: Defer) -> bool:
+        """Whether work that is under way is going to end a deferral."""
+        if why.cause in (Cause.TRANSFERRING, Cause.CLAIMS_UNKNOWN, Cause.NEEDED_BY_CHILD):
+            return True
+        others = (self._peers.kustomizations.get(each.key) for each in why.waiting_on)
+        return any(each is None or self._peers.is_busy(each) for each in others)
+
+
+def _warnings(gathered: Gathered, decision: PruneDecision) -> list[str]:
+    given_up = {each.ref: why.reason for each, why in decision.release.items() if why.warn}
+    given_up |= dict.fromkeys(gathered.stale.lost_namespace, "its namespace is gone")
+    return [f"{ref} is not deleted, and is no longer tracked: {reason}" for ref, reason in given_up.items()]
+
+
+def _error(ks: Kustomization, gathered: Gathered, decision: PruneDecision, deletions: Deletions) -> Exception | None:
+    guard, unreadable = gathered.facts.guard, gathered.stale.unreadable
+    if guard and decision.awaiting_approval:
+        refs = [each.ref for each in decision.awaiting_approval]
+        return ApprovalRequired(approval_message(ks, refs, decision.out_of, guard.limit, len(unreadable)))
+    return as_error([*unreadable.values(), *deletions.failures.values()])

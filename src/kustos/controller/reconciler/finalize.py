@@ -1,0 +1,130 @@
+"""The reconciliation of a deleted Kustomization: it deletes its objects, and then lets go of its finalizer."""
+
+import math
+from dataclasses import dataclass
+
+from kustos.api.errors import ReconcileError
+from kustos.api.kustomization import Kustomization
+from kustos.api.names import FINALIZER, Reason
+from kustos.api.prune_record import Cause, deferred_entries
+from kustos.api.refs import describe_entry
+from kustos.controller.cache.peers import Peers
+from kustos.controller.cache.state import Wait
+from kustos.controller.cache.wakeups import WakeOn
+from kustos.controller.inputs.clusters import ClusterConnection, Clusters
+from kustos.controller.model import Failed, Finalized, Outcome, Pruned, ReconcileRequest, Waiting
+from kustos.controller.phases.dependencies import cycle_through
+from kustos.controller.phases.prune import PrunePhase
+from kustos.controller.reporting.reporter import Reporter
+from kustos.controller.reporting.retry import follow_up
+from kustos.controller.waiting.health_waiter import Waiters
+from kustos.prune.decision import Patience
+from kustos.prune.execute import relabel
+from kustos.scheduler import Priority, Requeue
+
+# Deletions that belong together arrive one by one.
+STRAGGLER_WAIT = 2.0
+# For a parent that is still pruning, or for a Kustomization that is not at work on what this one leaves.
+BRIEF_WAIT = 15.0
+# For a kubeconfig that is being replaced.
+KUBECONFIG_WAIT = 20.0
+
+
+@dataclass(frozen=True)
+class Finalizer:
+    prune: PrunePhase
+    clusters: Clusters
+    peers: Peers
+    waiters: Waiters
+
+    async def finalize(self, request: ReconcileRequest, report: Reporter) -> Outcome:
+        """Deletes what nobody else wants. What is not known yet delays it, and is never a reason to leave."""
+        ks = request.kustomization
+        if FINALIZER not in ks.metadata.finalizers or not (ks.deletes_on_finalization and ks.status.entries):
+            return Finalized()
+        waited = request.state.deadlines.waited(Wait.FINALIZATION)
+        if waiting := self._wait_for_dependants(ks, waited):
+            return waiting
+        if problem := await self.clusters.missing_account(ks):
+            return _abandon(ks, problem, report)
+        if problem := await self.clusters.missing_kubeconfig(ks):
+            return _abandon(ks, problem, report) if waited >= KUBECONFIG_WAIT else Failed(ReconcileError(problem))
+
+        async with self.clusters.connect(ks, request.work) as cluster:
+            async with request.state.writing:
+                pruned = await self.prune.run(request, cluster, None, {}, report)
+            report.pruned(pruned)
+            if pruned.error:
+                return Failed(pruned.error, pruned)
+            if ks.spec.deletion_policy == "WaitForTermination":
+                await self._wait_for_termination(request, cluster, pruned, report)
+            if (remaining := self._patience_left(request, pruned)) > 0:
+                await report.save()
+                delay = min(remaining, follow_up(request.state.retry.deferrals, pruned))
+                return Waiting(Requeue(delay, Priority.CHANGE), pruned=pruned)
+            await self._leave(cluster, pruned, report)
+        return Finalized()
+
+    def _wait_for_dependants(self, ks: Kustomization, waited: float) -> Waiting | None:
+        """Lets the Kustomizations that depend on this one, and are deleted with it, delete their objects first."""
+        kustomizations = self.peers.kustomizations
+        dependants = [each for each in kustomizations.dependants_of(ks.key) if not _has_done_its_part(each)]
+        if not dependants or waited >= ks.timeout or cycle_through(kustomizations, ks.key):
+            return None
+        if any(each.is_deleting for each in dependants):
+            delay = ks.timeout - waited
+        elif waited < STRAGGLER_WAIT or (waited < BRIEF_WAIT and self.peers.has_busy_ancestor(ks)):
+            delay = STRAGGLER_WAIT
+        else:
+            return None
+        wake_on = WakeOn({each.key: each for each in dependants}, any_change=True)
+        return Waiting(Requeue(delay, Priority.CHANGE), wake_on=wake_on)
+
+    async def _wait_for_termination(
+        self, request: ReconcileRequest, cluster: ClusterConnection, pruned: Pruned, report: Reporter
+    ) -> None:
+        report.only_waits()
+        deleted = {each.ref: each.resource.version for each in pruned.deleted if each.resource}
+        if lingering := await self.waiters.until_gone(request, cluster, deleted, request.kustomization.timeout):
+            report.alert(
+                Reason.PRUNE_FAILED, f"failed to wait for resources termination: {', '.join(map(str, lingering))}"
+            )
+
+    def _patience_left(self, request: ReconcileRequest, pruned: Pruned) -> float:
+        """Returns for how much longer the deferred deletions are worth waiting for."""
+        patience = max((each.patience for each in pruned.deferred.values()), default=Patience.NONE)
+        seconds = {
+            Patience.BRIEF: BRIEF_WAIT,
+            Patience.TIMEOUT: request.kustomization.timeout,
+            Patience.UNLIMITED: math.inf,
+        }
+        if patience not in seconds or patience is Patience.UNLIMITED:
+            return seconds.get(patience, 0)
+        return seconds[patience] - request.state.deadlines.waited(Wait.DEFERRALS, patience)
+
+    async def _leave(self, cluster: ClusterConnection, pruned: Pruned, report: Reporter) -> None:
+        """Names what stays. An object that its new owner tracks already gets that owner's labels."""
+        for candidate, why in pruned.decision.defer.items():
+            trackers = {each.key for each in self.peers.kustomizations.claimants_of(cluster.name, candidate.ref.id)}
+            owner = next((each.key for each in why.waiting_on if each.key in trackers), None)
+            if owner and why.cause is Cause.TRANSFERRING:
+                await relabel(await report.write_ahead(cluster.client, {}), candidate, owner)
+        lines = [f"{each.ref} is left in place: {why.reason}" for each, why in pruned.decision.defer.items()]
+        if lines:
+            report.warn(Reason.PRUNE_REFUSED, lines)
+
+
+def _has_done_its_part(dependant: Kustomization) -> bool:
+    """Whether a dependant is gone, or has nothing left but objects that it is keeping for someone else."""
+    if FINALIZER not in dependant.metadata.finalizers:
+        return True
+    kept_for_others = (Cause.TRANSFERRING, Cause.HAS_CONTENTS)
+    kept = [each for each in deferred_entries(dependant).values() if each.cause in kept_for_others]
+    return dependant.is_deleting and len(kept) == len(dependant.status.entries)
+
+
+def _abandon(ks: Kustomization, cause: str, report: Reporter) -> Finalized:
+    report.alert(
+        Reason.PRUNE_FAILED, "\n".join([f"unable to prune objects: {cause}", *map(describe_entry, ks.status.versions)])
+    )
+    return Finalized()

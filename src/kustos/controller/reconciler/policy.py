@@ -1,0 +1,74 @@
+"""Turns a Kustomization's spec and annotations into a Policy. This is the only place that lists the extensions."""
+
+from dataclasses import dataclass
+
+from kustos.api.extensions import DriftMode, Extensions, confined_to
+from kustos.api.kustomization import Kustomization
+from kustos.api.names import DRIFTED, PLANNED
+from kustos.controller.extensions.depends_on import ObjectGate
+from kustos.controller.extensions.drift_report import DriftReporter
+from kustos.controller.extensions.drift_watch import DriftWatcher
+from kustos.controller.extensions.limit_to_namespace import Confine
+from kustos.controller.extensions.wait_for import RequireKinds
+from kustos.controller.extensions.windows import WindowGate
+from kustos.controller.inputs.clusters import Clusters
+from kustos.controller.phases.dependencies import DependencyGate
+from kustos.controller.phases.health import HealthSelector
+from kustos.controller.slots import DriftHandler, Gate, Transform
+from kustos.controller.waiting.health_waiter import Waiters
+from kustos.health import HealthRules
+from kustos.kube.client import Client
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How one Kustomization is reconciled. Upstream's own features use the same slots as the extensions."""
+
+    gates: tuple[Gate, ...]
+    transforms: tuple[Transform, ...]
+    drift: DriftHandler
+    health_rules: HealthRules
+    health_selectors: tuple[HealthSelector, ...]
+
+
+@dataclass(frozen=True)
+class Policies:
+    client: Client
+    clusters: Clusters
+    waiters: Waiters
+    dependencies: DependencyGate
+    drift_watcher: DriftWatcher
+    drift_reporter: DriftReporter
+
+    async def policy_for(self, ks: Kustomization, extensions: Extensions) -> Policy:
+        """Returns the policy. Gates and transforms run in the order in which they stand here."""
+        rules = await HealthRules.compile(() if ks.spec.suspend else ks.spec.health_check_exprs)
+        gates: list[Gate | None] = [
+            WindowGate(extensions.windows, self.waiters.clock) if extensions.windows else None,
+            self.dependencies,
+            ObjectGate(extensions.depends_on, rules, self.client, self.clusters, self.waiters)
+            if extensions.depends_on
+            else None,
+        ]
+        transforms: list[Transform | None] = [
+            Confine(confined_to(ks)) if extensions.limit_to_namespace else None,
+            RequireKinds(extensions.wait_for) if extensions.wait_for else None,
+        ]
+        drift = {DriftMode.WATCH: self.drift_watcher, DriftMode.REPORT: self.drift_reporter}.get(extensions.drift)
+        selectors: list[HealthSelector | None] = [
+            (lambda _ref: True) if ks.spec.wait else None,
+            extensions.waits_for if extensions.wait_for else None,
+        ]
+        return Policy(
+            tuple(filter(None, gates)),
+            tuple(filter(None, transforms)),
+            drift or DriftHandler(),
+            rules,
+            tuple(filter(None, selectors)),
+        )
+
+
+def withdrawn_conditions(extensions: Extensions) -> list[str]:
+    """Returns the conditions of the extensions that are off. They go even if the reconciliation then fails."""
+    in_use = {PLANNED: extensions.plan, DRIFTED: extensions.drift is DriftMode.REPORT}
+    return [name for name, is_on in in_use.items() if not is_on]

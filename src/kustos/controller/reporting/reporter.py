@@ -1,0 +1,465 @@
+"""The one writer of a reconciliation's status, Events and log lines. It masks secrets in all that leaves it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from kustos.api.clock import Clock
+from kustos.api.duration import format_duration
+from kustos.api.errors import (
+    ArtifactError,
+    ArtifactMissing,
+    InventoryTooLarge,
+    ReconcileError,
+    SourceMissing,
+    Stalled,
+    StalledByFlag,
+)
+from kustos.api.extensions import APPROVE_PRUNE, extension_settings
+from kustos.api.names import (
+    EVENT_COMMIT_STATUS,
+    EVENT_ORIGIN_REVISION,
+    EVENT_REVISION,
+    HEALTHY,
+    PLANNED,
+    PRUNE_DEFERRED,
+    READY,
+    RECONCILING,
+    STALLED,
+    Reason,
+)
+from kustos.api.prune_record import PruneRecord, prune_record
+from kustos.api.sources import Artifact
+from kustos.apply.writer import Writer
+from kustos.controller.cache.state import Progress
+from kustos.controller.model import (
+    ChangeSet,
+    DesiredState,
+    Failed,
+    Finalized,
+    Gone,
+    Health,
+    Outcome,
+    Pruned,
+    ReconcileRequest,
+    SourceRevision,
+    Succeeded,
+    Superseded,
+    Suspended,
+    Waiting,
+)
+from kustos.controller.reporting import messages
+from kustos.controller.reporting.announcer import Announcer
+from kustos.controller.reporting.retry import Retry
+from kustos.controller.reporting.status import KustomizationWriter, NotSaved, StatusDraft, fit, inventory_of
+from kustos.controller.settings import Settings
+from kustos.events import Recorder
+from kustos.kube.client import TenantClient
+from kustos.kube.errors import KubeError
+from kustos.prune.gather import baseline_of
+from kustos.scheduler import NO_REQUEUE
+
+# A deferral in the normal course of a move is warned of only if it outlasts this many reconciliations.
+QUIET_DEFERRALS = 4
+# etcd takes 1.5 MiB unless it is set otherwise. The rest of the Kustomization needs some of that.
+LARGEST_INVENTORY = 1_450_000
+
+SLOW_BUILD = 10.0
+
+_WAITING = "waiting"
+
+
+class Reporter:
+    """Told of each step of one reconciliation. It keeps them in a draft, and writes as seldom as it can.
+
+    A reconciliation that changes nothing writes status once, at its end. One that does change something writes before
+    its first change as well, and one that must wait for health writes before the wait.
+    """
+
+    def __init__(
+        self,
+        request: ReconcileRequest,
+        writer: KustomizationWriter,
+        recorder: Recorder,
+        settings: Settings,
+        clock: Clock,
+    ) -> None:
+        self._ks = ks = request.kustomization
+        self._request = request
+        self._state = request.state
+        self._writer = writer
+        self._settings = settings
+        self._clock = clock
+        self._started = clock.monotonic()
+        self._draft = StatusDraft(ks, clock)
+        self._record = prune_record(ks)
+        self._artifact = Artifact(revision=ks.status.last_applied_revision if ks.is_deleting else "")
+        self.revision: SourceRevision | None = None
+        self._desired: DesiredState | None = None
+        self._out = Announcer(ks, recorder)
+        # What it is doing with the revision. Empty until it is past the gates.
+        self._activity = ""
+        self._mutated = False
+        # None while it is as stored.
+        self._inventory: dict[str, str] | None = None
+        self._inventory_fits = True
+        self._state.progress = Progress()
+
+    @property
+    def elapsed(self) -> float:
+        return self._clock.monotonic() - self._started
+
+    @property
+    def has_rendered(self) -> bool:
+        return self._desired is not None
+
+    # The steps, in their order
+
+    async def add_finalizer(self) -> None:
+        await self._writer.set_finalizer(True)
+
+    def resolved(self, revision: SourceRevision) -> None:
+        self.revision = revision
+        self._artifact = artifact = revision.artifact
+        self._state.progress = Progress((revision.source_uid, artifact.revision, artifact.digest))
+
+    def attempting(self) -> None:
+        """Notes that the gates are open, so that a failure from here on is the revision's."""
+        self._activity = "Building manifests"
+
+    @contextlib.asynccontextmanager
+    async def showing_if_slow(self) -> AsyncIterator[None]:
+        """Shows in status that a build is under way, if it takes long and there is no verdict on this spec yet."""
+        ready, done = self._ks.status.condition(READY), asyncio.Event()
+        if ready and ready.observed_generation == self._ks.metadata.generation:
+            yield
+            return
+
+        async def show() -> None:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(done.wait(), SLOW_BUILD)
+            if not done.is_set():
+                self._mark_progress(self._activity)
+                with contextlib.suppress(KubeError, ReconcileError, Superseded, Gone):  # The next write reports it.
+                    await self.save()
+
+        task = asyncio.create_task(show())
+        try:
+            yield
+        finally:
+            done.set()
+            await task
+
+    def rendered(self, desired: DesiredState) -> None:
+        """Takes a render, or a transform of it. Its secrets are masked from here on."""
+        self._desired, self._out = desired, replace(self._out, masker=desired.masker)
+        for reason, lines in messages.build_warnings(desired.warnings).items():
+            self.warn(reason, lines)
+        if self._activity:
+            self._activity = "Detecting drift"
+            self._draft.update(last_attempted_revision=desired.revision.name)
+            self.saw_files(desired.revision, desired.files_digest)
+
+    def saw_files(self, revision: SourceRevision, files_digest: str) -> None:
+        """Notes the digest of the Kustomization's files, by which its siblings tell whether a commit touched it."""
+        if files_digest:
+            self._record = self._record.seeing(files_digest, revision.position)
+
+    async def write_ahead(self, client: TenantClient, entries: Mapping[str, str]) -> Writer:
+        """Adds entries to the inventory, saves it, and only then returns the means to change objects."""
+        self.require_current_spec()
+        if entries:
+            self._inventory = self._current_inventory() | dict(entries)
+        if not self._ks.is_deleting:
+            self._mark_progress("Applying changes")
+            await self._save_ahead()
+            self.require_current_spec()
+        elif self._record.children:
+            await self._save_ahead()
+        self._mutated = True
+        return Writer(client, self._current_inventory())
+
+    def require_current_spec(self) -> None:
+        """Raises Superseded if the spec or an extension has been edited since the reconciliation began."""
+        ks, latest = self._ks, self._writer.latest
+        if latest.metadata.generation != ks.metadata.generation or extension_settings(latest) != extension_settings(ks):
+            raise Superseded
+
+    def applied(self, changes: ChangeSet) -> None:
+        if changes.complete:
+            # Only now do objects that existed before enter the inventory.
+            self._inventory = self._current_inventory() | {ref.id: v for ref, v in changes.listed.items()}
+        if changes.applied:
+            lines = self._out.masker.mask("\n".join(map(str, changes.applied)))
+            output = messages.change_log(lines, grouped=self._settings.group_change_log)
+            self._out.log("info", "server-side apply completed", output=output, revision=self._artifact.revision)
+            self.event(Reason.PROGRESSING, lines)
+
+    async def spend_approval(self, token: str) -> None:
+        """Removes an approval before it is used, so that it can never serve twice."""
+        await self._writer.remove_annotation(APPROVE_PRUNE, token)
+
+    def decided(self, record: PruneRecord) -> None:
+        """Takes the prune record as it must be stored before anything is deleted."""
+        self._record = msgspec.structs.replace(record, files=self._record.files)
+
+    def pruned(self, pruned: Pruned) -> None:
+        self.decided(pruned.record)
+        self._inventory, self._inventory_fits = dict(pruned.inventory), True
+        for candidate, release in pruned.decision.release.items():
+            self._out.log("info", f"{candidate.ref} is not pruned: {release.reason}")
+        if pruned.warnings:
+            self.warn(Reason.PRUNE_REFUSED, pruned.warnings)
+        if lines := "\n".join(f"{each.ref} deleted" for each in pruned.deleted):
+            self._out.log("info", f"garbage collection completed: {lines}")
+            self.event(Reason.PROGRESSING, lines)
+        self._report_deferrals(pruned)
+
+    def only_waits(self) -> None:
+        """Notes that nothing more will be applied or pruned, which those who wait for this Kustomization can see."""
+        self._state.progress = replace(self._state.progress, only_waits=True)
+
+    async def awaiting_health(self) -> None:
+        self._mark_progress("Running health checks")
+        self._draft.set(HEALTHY, None, Reason.PROGRESSING, self._progress_message())
+        await self.save()
+
+    def checked_health(self, health: Health | None) -> None:
+        """Takes the result of the health check, or None if there is nothing to check."""
+        if health is None:
+            self._draft.remove(HEALTHY)
+        elif health.problem:
+            self._activity = "Running health checks"
+            self.condition(HEALTHY, False, Reason.HEALTH_CHECK_FAILED, health.problem)
+        else:
+            message = f"Health check passed in {format_duration(health.seconds)}"
+            self.condition(HEALTHY, True, Reason.SUCCEEDED, message)
+            if not self._ks.status.is_true(HEALTHY) or (self._is_new_revision and self._mutated):
+                self.event(Reason.PROGRESSING, message)
+
+    async def finish(self, outcome: Outcome, retry: Retry) -> None:
+        """Writes the outcome to status, and then announces it. If the write fails, the draft is as it was before."""
+        before = self._draft.status
+        try:
+            match outcome:
+                case Succeeded():
+                    await self._succeed(retry)
+                case Failed(error=error):
+                    await self._fail(error, retry)
+                case Waiting(reason=reason) if reason:
+                    await self._wait(outcome, reason)
+                case Suspended():
+                    await self._suspend(outcome)
+                case Finalized():
+                    await self._writer.set_finalizer(False)
+        except InventoryTooLarge:
+            self._draft.status = before
+            raise
+
+    def close(self) -> None:
+        self._state.progress = replace(self._state.progress, only_waits=False)
+
+    # For any step, and for extensions
+
+    def condition(self, name: str, value: bool | None, reason: str, message: str) -> None:
+        self._draft.set(name, value, reason, self._out.masker.mask(message))
+
+    def remove_conditions(self, *names: str) -> None:
+        self._draft.remove(*names)
+
+    def event(
+        self, reason: str, message: str, *, error: bool = False, metadata: Mapping[str, str] | None = None
+    ) -> None:
+        """Emits an Event about the revision."""
+        revisions = {EVENT_REVISION: self._artifact.revision, EVENT_ORIGIN_REVISION: self._artifact.origin_revision}
+        self._out.emit(
+            reason, message, error=error, metadata={**(metadata or {}), **{key: v for key, v in revisions.items() if v}}
+        )
+
+    def warn(self, reason: Reason, lines: Sequence[str]) -> None:
+        """Emits a warning once, until its lines change. It names no revision, so that it marks no commit as failed."""
+        message = "\n".join(lines)
+        if not lines:
+            self._state.events.clear(reason)
+        elif self._state.events.should_emit(reason, message):
+            self._out.log("warning", message, reason=str(reason))
+            self._out.emit(reason, message, error=True)
+
+    def alert(self, reason: Reason, message: str) -> None:
+        """Logs and emits an error that does not end the reconciliation."""
+        self._out.log("error", message)
+        self.event(reason, message, error=True)
+
+    def not_saved(self, error: Exception) -> None:
+        self._out.log("error", "failed to update status", error=str(error))
+
+    async def save(self, *, final: bool = False) -> None:
+        """Writes the draft, if it differs from what is stored. An inventory that has proved too large is left out."""
+        draft, record = self._draft, self._record
+        stored = self._writer.latest.status.inventory
+        unchanged = self._inventory is None or not self._inventory_fits
+        draft.update(inventory=stored if unchanged else inventory_of(self._inventory or {}))
+        if record != PruneRecord():
+            draft.set_record(record, essential=bool(record.deferrals or (final and record.files)))
+        try:
+            await self._writer.save(draft.status)
+        except InventoryTooLarge:
+            self._inventory_fits = False
+            raise
+
+    # The outcomes
+
+    async def _succeed(self, retry: Retry) -> None:
+        ks, artifact = self._ks, self._artifact
+        self._conclude(True, Reason.RECONCILIATION_SUCCEEDED, f"Applied revision: {artifact.revision}")
+        self._draft.update(
+            observed_generation=ks.metadata.generation,
+            last_applied_revision=artifact.revision,
+            last_applied_origin_revision=artifact.origin_revision,
+        )
+        self._add_to_history(Reason.RECONCILIATION_SUCCEEDED)
+        await self._save_outcome()
+        self._state.events.clear(_WAITING)
+        if retry.quiet and ks.is_ready and not (self._mutated or self._is_new_revision or self._request.forced):
+            return
+        took, interval = format_duration(self.elapsed), format_duration(ks.interval)
+        message = f"Reconciliation finished in {took}, next run in {interval}"
+        self._out.log("info", message, revision=artifact.revision)
+        self.event(Reason.RECONCILIATION_SUCCEEDED, message, metadata={EVENT_COMMIT_STATUS: "update"})
+
+    async def _fail(self, error: Exception, retry: Retry) -> None:
+        reason = error.reason if isinstance(error, ReconcileError) else Reason.RECONCILIATION_FAILED
+        message = self._out.masker.mask(messages.failure(error))
+        self._conclude(False, reason, message)
+        if isinstance(error, Stalled):
+            self._draft.set(STALLED, True, reason, message)
+            if not isinstance(error, StalledByFlag):
+                self._draft.update(observed_generation=self._ks.metadata.generation)
+        elif self._activity:
+            self._draft.set(RECONCILING, True, Reason.PROGRESSING_WITH_RETRY, self._progress_message())
+            if isinstance(error, ReconcileError) and not isinstance(error, ArtifactError):
+                self._draft.update(last_attempted_revision=self._artifact.revision)
+        self._add_to_history(reason)
+        await self._save_outcome()
+
+        is_new = self._state.events.should_emit(_WAITING, message)
+        if isinstance(error, ArtifactMissing | SourceMissing):
+            if is_new:
+                self._out.log("info", message)
+            return
+        outlook = (
+            "" if retry.requeue == NO_REQUEUE else f", next try in {format_duration(round(retry.requeue.delay, 3))}"
+        )
+        self._out.log(
+            "error",
+            f"Reconciliation failed after {format_duration(self.elapsed)}{outlook}",
+            error=fit(message),
+            revision=self._artifact.revision,
+            exc_info=None if isinstance(error, ReconcileError | KubeError) else error,
+        )
+        if not retry.quiet:
+            self.event(reason, fit(message), error=True)
+
+    async def _wait(self, waiting: Waiting, reason: Reason) -> None:
+        ks, message = self._ks, self._out.masker.mask(waiting.message)
+        ready = waiting.stays_ready and ks.is_ready
+        if ready:
+            message = f"Applied revision: {ks.status.last_applied_revision}. {message}"
+        self._conclude(ready, reason, message)
+        await self._save_outcome()
+        if self._state.events.should_emit(_WAITING, f"{message}{waiting.overdue}"):
+            self._out.log("info", message)
+            self.event(reason, messages.waiting_event(reason, message), error=waiting.overdue)
+
+    async def _suspend(self, suspended: Suspended) -> None:
+        ks, draft = self._ks, self._draft
+        ready = ks.status.condition(READY)
+        if ready and (ready.status == "Unknown" or ready.reason == Reason.INVALID_ANNOTATION):
+            self._conclude(False, Reason.SUSPENDED, "Reconciliation was suspended before it had finished")
+        if draft.status.is_true(READY):
+            draft.update(observed_generation=ks.metadata.generation)
+        error = suspended.error
+        if not (suspended.plan or error):
+            await self._save_outcome()
+            self._out.log("info", "Reconciliation is suspended for this object")
+            return
+        reason = Reason.PLAN_FAILED if error else Reason.PLAN_SUCCEEDED
+        message = self._out.masker.mask(messages.failure(error) if error else suspended.plan)
+        draft.set(PLANNED, error is None, reason, message)
+        await self._save_outcome()
+        if draft.status.condition(PLANNED) != ks.status.condition(PLANNED):
+            self._out.log("info", message.partition("\n")[0])
+            # With no revision: a plan must not set a commit's status.
+            self._out.emit(reason, message, error=error is not None)
+
+    # The rest
+
+    @property
+    def _is_new_revision(self) -> bool:
+        return self._artifact.revision != self._ks.status.last_applied_revision
+
+    def _current_inventory(self) -> dict[str, str]:
+        return self._ks.status.versions if self._inventory is None else self._inventory
+
+    def _conclude(self, ready: bool, reason: Reason, message: str) -> None:
+        self._draft.remove(RECONCILING, STALLED)
+        self._draft.set(READY, ready, reason, message)
+
+    def _mark_progress(self, activity: str) -> None:
+        self._activity = activity
+        self._draft.remove(STALLED)
+        self._draft.set(READY, None, Reason.PROGRESSING, "Reconciliation in progress")
+        self._draft.set(RECONCILING, True, Reason.PROGRESSING, self._progress_message())
+
+    def _progress_message(self) -> str:
+        timeout = format_duration(self._ks.timeout)
+        return f"{self._activity} for revision {self._artifact.revision} with a timeout of {timeout}"
+
+    def _add_to_history(self, reason: str) -> None:
+        if self._desired:
+            metadata = {"revision": self._artifact.revision}
+            if self._artifact.origin_revision:
+                metadata["originRevision"] = self._artifact.origin_revision
+            self._draft.add_to_history(self._desired.digest, reason, self.elapsed, metadata)
+
+    async def _save_ahead(self) -> None:
+        limit = self._settings.prune_options.limit_for(self._ks)
+        if limit and limit.percent and not self._record.baseline:
+            # Or the entries that are added now would dilute the share after a crash.
+            self._record = msgspec.structs.replace(self._record, baseline=baseline_of(self._ks, self._record))
+        try:
+            await self.save()
+        except InventoryTooLarge:
+            # The old entries and the new ones do not fit together. If the new ones fit alone, they are stored
+            # once the old ones are pruned, as upstream always does.
+            wanted = {each.ref.id: each.version for each in self._desired.objects} if self._desired else {}
+            nothing_to_prune = len(wanted) >= len(self._current_inventory())
+            if nothing_to_prune or len(msgspec.json.encode(inventory_of(wanted))) > LARGEST_INVENTORY:
+                raise
+            await self.save()
+        except NotSaved:
+            self._inventory = self._writer.latest.status.versions or None  # None of the new entries was applied.
+            raise
+
+    async def _save_outcome(self) -> None:
+        """Makes the last write, which also tells `flux reconcile` that its request is done."""
+        if self._ks.requested_at:
+            self._draft.update(last_handled_reconcile_at=self._ks.requested_at)
+        await self.save(final=True)
+
+    def _report_deferrals(self, pruned: Pruned) -> None:
+        lines = messages.deferrals(pruned.deferred)
+        if lines:
+            self.condition(PRUNE_DEFERRED, True, pruned.deferred[next(iter(lines))].cause, "\n".join(lines.values()))
+        else:
+            self._draft.remove(PRUNE_DEFERRED)
+        # A failure and a prune that awaits approval have an Event of their own.
+        entries = {each.entry for each in pruned.decision.defer}
+        if entries and not self._state.retry.deferrals:
+            self._out.log("info", "\n".join(line for entry, line in lines.items() if entry in entries))
+        worrying = entries if self._state.retry.deferrals >= QUIET_DEFERRALS else entries - pruned.routine
+        if worrying or not entries:
+            self.warn(Reason.PRUNE_DEFERRED, [line for entry, line in lines.items() if entry in worrying])

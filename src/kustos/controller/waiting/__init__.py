@@ -1,0 +1,1 @@
+"""Waits for objects to become healthy, or to go."""

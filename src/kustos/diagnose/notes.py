@@ -1,0 +1,79 @@
+"""What a Kustomization's Ready condition leaves out: its `kustos/` settings, and what they are doing."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from kustos.api import names
+from kustos.api.errors import InvalidAnnotation
+from kustos.api.extensions import PREFIX, DriftMode, Extensions, extensions_of
+from kustos.api.kustomization import Kustomization
+from kustos.api.names import Reason
+from kustos.diagnose.findings import Note
+from kustos.diagnose.reader import Event
+from kustos.diagnose.summary import deferred_condition, summarize
+
+MOST_EVENTS_OF_A_REASON = 3
+
+_EVENT_ADVICE = {
+    Reason.DRIFT_CONTESTED: "Stop the other writer, or leave it the field with spec.ignore.",
+    Reason.OWNERSHIP_CONFLICT: "Keep the object in only one of the Kustomizations.",
+    Reason.BUILD_WARNING: "Correct the file or the variable that it names.",
+    Reason.UNKNOWN_FIELD: "Correct or remove the field in the source.",
+}
+
+
+def notes_on(ks: Kustomization, events: list[Event]) -> list[Note]:
+    return [*_from_conditions(ks), *_from_events(events), *_from_settings(ks)]
+
+
+def _from_conditions(ks: Kustomization) -> Iterator[Note]:
+    if (drifted := ks.status.condition(names.DRIFTED)) and drifted.status == "True":
+        yield Note(names.DRIFTED, drifted.message, warning=True)
+    deferred = deferred_condition(ks)
+    # A prune that awaits approval, or a deletion's wait, is the summary itself.
+    if deferred and not ks.is_deleting and summarize(ks).reason != Reason.PRUNE_FAILED:
+        yield Note(names.PRUNE_DEFERRED, deferred.message, warning=True)
+    # In plan mode it is the summary itself.
+    if (planned := ks.status.condition(names.PLANNED)) and summarize(ks).reason != planned.reason:
+        yield Note(names.PLANNED, planned.message, warning=planned.status != "True")
+
+
+def _from_events(events: list[Event]) -> Iterator[Note]:
+    for reason, advice in _EVENT_ADVICE.items():
+        for event in [each for each in events if each.reason == reason][:MOST_EVENTS_OF_A_REASON]:
+            yield Note(reason, f"{event.message}\nLast seen {event.time}. {advice}", event.warning)
+
+
+def _from_settings(ks: Kustomization) -> Iterator[Note]:
+    try:
+        extensions = extensions_of(ks)
+    except InvalidAnnotation as error:
+        if summarize(ks).reason != Reason.INVALID_ANNOTATION:
+            yield Note(Reason.INVALID_ANNOTATION, f"{error}\nkustos stops on this; upstream ignores it.", warning=True)
+        return
+    for name, meaning in _meanings(ks, extensions):
+        yield Note(PREFIX + name, meaning)
+
+
+def _meanings(ks: Kustomization, extensions: Extensions) -> Iterator[tuple[str, str]]:
+    if extensions.drift is DriftMode.WATCH:
+        yield "drift", "watch: a drift is undone as it happens."
+    if extensions.drift is DriftMode.REPORT:
+        yield "drift", "report: a drift is reported, and left until the next revision."
+    if extensions.plan:
+        yield "plan", "Each revision is dry-run, and nothing is applied."
+    if extensions.prune_limit:
+        yield "prune-limit", f"A prune of more than {extensions.prune_limit} is held for approval."
+    if extensions.approve_prune:
+        yield "approve-prune", "An approval has been given, and not used yet."
+    if extensions.depends_on:
+        yield "depends-on", f"Waits for {', '.join(str(each.ref) for each in extensions.depends_on)}."
+    if extensions.wait_for:
+        yield "wait-for", f"Checks the health of every {', '.join(kind for _, kind in extensions.wait_for)}."
+    if extensions.windows:
+        opening = extensions.windows.closed_until(datetime.now(UTC))
+        yield "windows", f"Closed: new revisions wait until {opening:%Y-%m-%d %H:%M %Z}." if opening else "Open now."
+    if extensions.substitute:
+        yield "substitute", "typed: a variable inside a quoted or block scalar stays a string."
+    if extensions.limit_to_namespace:
+        yield "limit-to-namespace", f"Confined to the namespace {ks.spec.target_namespace or ks.key.namespace}."

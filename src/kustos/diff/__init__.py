@@ -1,0 +1,1 @@
+"""What a branch or a local folder would change, with secrets hidden."""

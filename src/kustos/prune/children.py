@@ -1,0 +1,60 @@
+"""What a child Kustomization needs in order to delete its own objects, once its parent deletes it."""
+
+from collections.abc import Iterator, Mapping
+
+from kustos.api.kustomization import Kustomization
+from kustos.api.meta import Json
+from kustos.api.names import FINALIZER, READY, Reason
+from kustos.api.prune_record import Cause, prune_record
+from kustos.api.refs import NAMESPACE_KIND, RBAC_GROUP, ObjectRef
+from kustos.apply.contents import Container, containers_of
+from kustos.cache.kustomizations import LOCAL, cluster_of
+from kustos.prune.neighbours import objects_of
+
+
+def has_work_left(child: Kustomization) -> bool:
+    """Whether a child is going to delete objects before it goes."""
+    return FINALIZER in child.metadata.finalizers and child.deletes_on_finalization
+
+
+def is_stuck(child: Kustomization) -> bool:
+    """Whether a deleted child has tried, and all that is left are deletes that the server denies."""
+    ready = child.status.condition(READY)
+    causes = {each.cause for each in prune_record(child).deferrals}
+    failing = ready is not None and ready.reason in (Reason.PRUNE_FAILED, Reason.RECONCILIATION_FAILED)
+    tried = failing and ready is not None and ready.observed_generation == child.metadata.generation
+    return child.is_deleting and tried and causes <= {Cause.DELETE_FAILED, Cause.UNREADABLE}
+
+
+def objects_needed_by(
+    child: Kustomization, bindings: Mapping[ObjectRef, Json], default_account: str
+) -> Iterator[ObjectRef]:
+    """Yields a child's Namespace, kubeconfig and ServiceAccount, and those of `bindings` that give it rights."""
+    namespace = child.key.namespace
+    yield ObjectRef("", namespace, *NAMESPACE_KIND)
+    if config := child.spec.kube_config:
+        for kind, reference in (("Secret", config.secret_ref), ("ConfigMap", config.config_map_ref)):
+            if reference:
+                yield ObjectRef(namespace, reference.name, "", kind)
+    if account := child.account(default_account):
+        yield ObjectRef(namespace, account, "", "ServiceAccount")
+        for ref, binding in bindings.items():
+            if any(_is_account(each, ref.namespace, namespace, account) for each in binding.get("subjects") or ()):
+                role = binding["roleRef"]
+                yield ref
+                yield ObjectRef(ref.namespace if role["kind"] == "Role" else "", role["name"], RBAC_GROUP, role["kind"])
+
+
+def containers_used_by(child: Kustomization) -> set[Container]:
+    """Returns the namespaces and kinds in which a child has objects in the controller's own cluster."""
+    refs = objects_of(child) if cluster_of(child) == LOCAL else ()
+    return {container for ref in refs for container in containers_of(ref)}
+
+
+def _is_account(subject: Json, binding_namespace: str, namespace: str, account: str) -> bool:
+    kind, name = subject.get("kind"), subject.get("name")
+    if kind == "ServiceAccount":
+        return bool((subject.get("namespace") or binding_namespace, name) == (namespace, account))
+    if kind == "Group":
+        return name in (f"system:serviceaccounts:{namespace}", "system:serviceaccounts")
+    return bool(name == f"system:serviceaccount:{namespace}:{account}")

@@ -1,0 +1,137 @@
+"""Serves the page's files, and one WebSocket over which a browser hears of changes.
+
+It holds the user's credentials, so it answers only to loopback names and its own origin, and never writes.
+"""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import msgspec
+from aiohttp import WSMsgType, web
+from aiohttp.typedefs import Handler
+
+from kustos.api.meta import Json, Key
+from kustos.diagnose.access import Access
+from kustos.ui.board import Board
+from kustos.ui.follower import Follower
+
+HOST = "127.0.0.1"
+BATCH_SECONDS = 0.25
+STATUS_SECONDS = 1.0
+
+_ASSETS = Path(__file__).with_name("assets")
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+# Any port, since a tunnel may change it. It is the name that stops DNS rebinding.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+@contextlib.asynccontextmanager
+async def serve_page(access: Access, namespace: str = "", selector: str = "", port: int = 0) -> AsyncIterator[str]:
+    """Yields the page's address."""
+    board = Board(access.local.client, namespace, selector)
+    page = _Page(access, board)
+    app = web.Application(middlewares=[_own_origin_only])
+    app.router.add_get("/live", page.live, allow_head=False)
+    app.router.add_get("/{name:[a-z.]*}", page.asset)
+    app.on_response_prepare.append(_add_headers)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
+    await runner.setup()
+    watching = asyncio.create_task(board.watcher.run())
+    try:
+        await web.TCPSite(runner, HOST, port).start()
+        yield f"http://{HOST}:{runner.addresses[0][1]}/"
+    finally:
+        await runner.cleanup()
+        watching.cancel()
+        await asyncio.wait([watching])
+
+
+@web.middleware
+async def _own_origin_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+    host = request.headers.get("Host", "")
+    if not _LOOPBACK.fullmatch(host):
+        raise web.HTTPForbidden(text="This page answers only to 127.0.0.1 and localhost.")
+    # Browsers let any site open a WebSocket, and leave the refusing to the server.
+    if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+        raise web.HTTPForbidden(text="This page answers no other site.")
+    return await handler(request)
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+class _Page:
+    def __init__(self, access: Access, board: Board) -> None:
+        self._access = access
+        self._board = board
+        self._files = {path.name: path for path in _ASSETS.iterdir() if path.suffix in _TYPES}
+
+    async def asset(self, request: web.Request) -> web.Response:
+        path = self._files.get(request.match_info["name"] or "index.html")
+        if path is None:
+            raise web.HTTPNotFound
+        return web.Response(body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8")
+
+    async def live(self, request: web.Request) -> web.WebSocketResponse:
+        """All that a browser says is which Kustomization it shows, as `namespace/name`, or nothing for none."""
+        socket = web.WebSocketResponse(max_msg_size=1024, compress=False)
+        await socket.prepare(request)
+        try:
+            async with asyncio.TaskGroup() as group:
+                await self._converse(socket, group)
+        except* ConnectionError:
+            pass  # The tab was closed.
+        return socket
+
+    async def _converse(self, socket: web.WebSocketResponse, group: asyncio.TaskGroup) -> None:
+        tasks = [group.create_task(self._send_rows(socket))]
+        async for message in socket:
+            if len(tasks) > 1:
+                tasks.pop().cancel()
+            if message.type is WSMsgType.TEXT and "/" in message.data:
+                tasks.append(group.create_task(self._send_details(socket, Key(*message.data.split("/", 1)))))
+        for task in tasks:
+            task.cancel()
+
+    async def _send_rows(self, socket: web.WebSocketResponse) -> None:
+        watcher, last_status = self._board.watcher, None
+        with self._board.subscribe() as subscription:
+            while True:
+                rows, removed = self._board.take(subscription)
+                status = {
+                    "server": self._access.local.config.server,
+                    "namespace": watcher.scope.namespace,
+                    "selector": watcher.scope.selector,
+                    "synced": watcher.synced.is_set(),
+                    "error": str(watcher.failure or ""),
+                }
+                if rows or removed or status != last_status:
+                    await _send(socket, {"type": "rows", "rows": rows, "removed": removed, "status": status})
+                last_status = status
+                await asyncio.sleep(BATCH_SECONDS)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(subscription.stale.wait(), STATUS_SECONDS)
+
+    async def _send_details(self, socket: web.WebSocketResponse, key: Key) -> None:
+        async with contextlib.aclosing(Follower(self._access, key).details()) as details:
+            async for detail in details:
+                await _send(socket, {"type": "detail", "id": str(key), **detail})
+
+
+async def _send(socket: web.WebSocketResponse, message: Json) -> None:
+    await socket.send_frame(msgspec.json.encode(message), WSMsgType.TEXT)
