@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from kustos.api.crd import kustomization_schema
-from kustos.cli.controller_flags import GATES, OWN_FLAGS, UPSTREAM_FLAGS
-from kustos.cli.controller_syntax import Flag
+from kustos.cli.controller.flags import GATES, OWN_FLAGS, UPSTREAM_FLAGS
+from kustos.cli.controller.parser import Flag
 
 PAGE = """\
 <!-- Made by `python docs/generate_reference.py` from api/crd_fields.py and cli/controller_flags.py. Edit those. -->
