@@ -115,7 +115,8 @@ class PruneRecord(Model, frozen=True):
     def as_metadata(self) -> dict[str, str]:
         """Returns the keys to put into the newest history entry's metadata."""
         encoded = msgspec.json.encode(msgspec.structs.replace(self, baseline=0)).decode()
-        return {RECORD_KEY: encoded} | ({BASELINE_KEY: str(self.baseline)} if self.baseline else {})
+        metadata = {} if encoded == "{}" else {RECORD_KEY: encoded}
+        return metadata | ({BASELINE_KEY: str(self.baseline)} if self.baseline else {})
 
 
 _decode = msgspec.json.Decoder(PruneRecord).decode

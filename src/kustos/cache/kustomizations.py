@@ -54,9 +54,9 @@ class KustomizationCache:
     def dependants_of(self, key: Key) -> list[Kustomization]:
         return self._resolve(self._references[key])
 
-    def is_shared(self, kind: str, key: Key) -> bool:
-        """Whether more than one Kustomization refers to a source."""
-        return len(list(islice(self._references[kind, key], 2))) > 1
+    def other_users_of_source(self, ks: Kustomization, *, at_most: int) -> list[Kustomization]:
+        others = (key for key in self._references[ks.source_key] if key != ks.key)
+        return self._resolve(islice(others, at_most))
 
     def claimants_of(self, cluster: str, entry_id: str) -> list[Kustomization]:
         """Returns those whose inventory has an entry."""

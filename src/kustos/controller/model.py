@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kustos.api.extensions import extension_settings
 from kustos.api.kustomization import Kustomization
 from kustos.api.masking import Masker
 from kustos.api.meta import Key
@@ -29,6 +30,8 @@ class ReconcileRequest:
     # The reconciliation's place in the scheduler, through which it gives up its worker while it waits.
     work: WorkItem
     state: ObjectState
+    # Whether other Kustomizations use its source.
+    shares_source: bool = False
 
     @property
     def key(self) -> Key:
@@ -38,6 +41,11 @@ class ReconcileRequest:
     def forced(self) -> bool:
         """Whether a person asked for it, in which case no cache is used."""
         return self.kustomization.has_pending_request
+
+    @property
+    def needs_positions(self) -> bool:
+        """Whether a sibling or an extension may ask at which point of its source it stands, so that status must say."""
+        return self.shares_source or bool(extension_settings(self.kustomization))
 
 
 @dataclass(frozen=True)

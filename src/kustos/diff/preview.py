@@ -28,7 +28,7 @@ def changes_of(
     note = f"held for approval, since the prune limit is {facts.guard.limit}" if facts.guard and held else ""
     return [
         *(Change(Action.DELETE, each.ref, "", note=note) for each in decision.eventually_deleted),
-        *(Change(Action.KEEP, ref, "", note=reason) for ref, reason in decision.kept.items()),
+        *(Change(Action.KEEP, ref, "", note=reason) for ref, reason in decision.held_back.items()),
         *(_change(each, masker, handles_secrets) for each in plan.changes),
     ]
 

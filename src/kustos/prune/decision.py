@@ -67,3 +67,9 @@ class PruneDecision:
         released = {each.ref: why.reason for each, why in self.release.items() if why.left_behind}
         deferred = {each.ref: why.reason for each, why in self.defer.items() if why.cause is not Cause.NEEDED_BY_CHILD}
         return released | deferred
+
+    @property
+    def held_back(self) -> dict[ObjectRef, str]:
+        """The part of `kept` that the user has not asked for by an opt-out or by `prune: false`."""
+        asked_for = {each.ref for each, why in self.release.items() if not why.warn}
+        return {ref: reason for ref, reason in self.kept.items() if ref not in asked_for}

@@ -39,6 +39,8 @@ class Other:
     visible: bool = True
     # False where it is suspended or has nothing left to do, so that waiting for it leads nowhere.
     active: bool = True
+    # Whether the object in question is in its inventory already.
+    tracks: bool = False
 
     def __str__(self) -> str:
         return f"Kustomization {self.key}" if self.visible else "a Kustomization of another tenant"

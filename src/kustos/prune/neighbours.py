@@ -6,6 +6,7 @@ without rights must not be able to block another's prune that way.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from kustos.api.extensions import confined_to
 from kustos.api.kustomization import Kustomization
@@ -70,7 +71,8 @@ class Neighbours:
                 elif await self._could_apply(claimant, ref):
                     # One that tracks the object already need not be waited for: it can be given the labels.
                     tracks = claimant in self._kustomizations.claimants_of(cluster_of(self._ks), ref.id)
-                    wanted_by[ref].append(await self.other(claimant, active=not (claimant.spec.suspend or tracks)))
+                    other = await self.other(claimant, active=not (claimant.spec.suspend or tracks))
+                    wanted_by[ref].append(replace(other, tracks=tracks))
                 elif want.rights_pending:
                     unknown = unknown or _RIGHTS_PENDING
             for sibling in broken:

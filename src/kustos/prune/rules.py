@@ -93,7 +93,8 @@ def wanted_by_another(candidate: Candidate, facts: PruneFacts) -> Defer | None:
     if not (others := facts.claims.wanted_by.get(candidate.ref)):
         return None
     ends = "that Kustomization has applied it, or no longer lists it"
-    return Defer(Cause.TRANSFERRING, f"{others[0]} is about to take it over", ends, others, _patience_for(others))
+    reason = f"{others[0]} {'has it in its inventory' if others[0].tracks else 'is about to take it over'}"
+    return Defer(Cause.TRANSFERRING, reason, ends, others, _patience_for(others))
 
 
 def broken_sibling(candidate: Candidate, facts: PruneFacts) -> Defer | None:

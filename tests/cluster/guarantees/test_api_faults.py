@@ -102,8 +102,9 @@ def test_an_inventory_too_large_to_store_is_reported_and_nothing_is_applied(flux
     app = flux.deploy(config_maps("a"))
     with proxy.refuse(413, **STATUS, body=lambda body: "_b__ConfigMap" in json.dumps(json.loads(body))):
         app.source.commit(config_maps("a", "b"))
-        app.wait_reason("ReconciliationFailed", "injected fault 413")
+        assert "split its objects" in app.wait_reason("ReconciliationFailed", "injected fault 413")["message"]
         assert api.names("ConfigMap") == {"a"}
+    app.reconcile()
     app.wait_ready()
 
 

@@ -6,7 +6,7 @@ from kustos.api.clock import Clock
 from kustos.api.extensions import APPROVE_PRUNE, extension_settings
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import FINALIZER, KIND, Reason
+from kustos.api.names import FINALIZER, KIND, READY, Reason
 from kustos.api.sources import Source
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.cache.sources import revision_of, source_name
@@ -44,6 +44,8 @@ class Triggers:
         return self._states
 
     def kustomization_changed(self, key: Key, old: Kustomization | None, new: Kustomization | None) -> None:
+        if new and (old is None or old.source_key != new.source_key):
+            self._source_gained_user(new)
         if new and not self._in_shard(new.metadata.labels or {}):
             new = None
         state = self._states.get(key)
@@ -83,6 +85,14 @@ class Triggers:
         for ks in self._kustomizations.users_of(kind, key):
             if ks.key in self._states and not _ignores_inputs(ks):
                 self._trigger(ks, Priority.CHANGE, f"{kind}/{key}")
+
+    def _source_gained_user(self, new: Kustomization) -> None:
+        """Has a failing Kustomization that was its source's only user note its files, which now matter to a sibling."""
+        others = self._kustomizations.other_users_of_source(new, at_most=2)
+        if len(others) == 1 and others[0].key in self._states and not others[0].spec.suspend:
+            ready = others[0].status.condition(READY)
+            if ready and ready.status == "False":
+                self._scheduler.trigger(others[0].key, Priority.REVISION)
 
     def _edited(self, old: Kustomization, new: Kustomization, priority: Priority) -> None:
         if new.spec.suspend != old.spec.suspend:

@@ -53,7 +53,7 @@ class RenderPhase:
         files, ready = prune_record(ks).files, ks.status.condition(READY)
         same_spec = ready is not None and ready.observed_generation == ks.metadata.generation
         known = files is not None and same_spec and files.last.is_same_artifact(revision.position)
-        if known or not self._peers.kustomizations.is_shared(*ks.source_key):
+        if known or not request.shares_source:
             return ""
         try:
             async with (

@@ -64,7 +64,7 @@ def _describe(revision: str, planned: Plan, facts: PruneFacts, decision: PruneDe
         [
             headline,
             *(f"{ref} would be deleted" for ref in deletions),
-            *(f"{ref} would be kept: {reason}" for ref, reason in decision.kept.items()),
+            *(f"{ref} would be kept: {reason}" for ref, reason in decision.held_back.items()),
             *(f"{each.change.ref} would be {each.change.action}" for each in planned.changes),
         ]
     )

@@ -61,7 +61,7 @@ class Worker:
             return NO_REQUEUE
         metrics.observe_queue_wait(work.waited)
         self.wakeups.cancel(key)
-        request = ReconcileRequest(ks, work, state)
+        request = ReconcileRequest(ks, work, state, bool(self.kustomizations.other_users_of_source(ks, at_most=1)))
         if request.forced:
             state.verified.invalidate()  # Here, so that it holds even if this one ends before it applies.
         writer = KustomizationWriter(self.client, self.kustomizations.store, ks)

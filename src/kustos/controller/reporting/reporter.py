@@ -302,8 +302,9 @@ class Reporter:
         stored = self._writer.latest.status.inventory
         unchanged = self._inventory is None or not self._inventory_fits
         draft.update(inventory=stored if unchanged else inventory_of(self._inventory or {}))
-        if record != PruneRecord():
-            draft.set_record(record, essential=bool(record.deferrals or (final and record.files)))
+        if not self._request.needs_positions:
+            record = msgspec.structs.replace(record, applied=None, files=None)
+        draft.set_record(record, essential=bool(record.deferrals or (final and record.files)))
         try:
             await self._writer.save(draft.status)
         except InventoryTooLarge:
