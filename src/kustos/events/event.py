@@ -6,6 +6,8 @@ import msgspec
 
 from kustos.api.meta import timestamp
 
+# A Kustomization's annotations under this prefix go into the metadata of its events.
+ANNOTATION_PREFIX = "event.toolkit.fluxcd.io/"
 # notification-controller refuses a body of 3 MiB, and etcd an object of 1.5 MiB.
 MAX_MESSAGE_BYTES = 1 << 20
 _CUT_MARK = "\n... (truncated)"

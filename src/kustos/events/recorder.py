@@ -13,14 +13,13 @@ from kustos.api.backoff import backoff
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import API_VERSION, KIND
 from kustos.events.backlog import Backlog
-from kustos.events.event import Event, fit_message
+from kustos.events.event import ANNOTATION_PREFIX, Event, fit_message
 from kustos.events.series import SeriesBook
 from kustos.events.sinks import KubernetesSink, NotificationSink, Sink, Undelivered
 from kustos.kube.client import Client
 
 log = structlog.get_logger()
 
-ANNOTATION_PREFIX = "event.toolkit.fluxcd.io/"
 SENDERS = 4
 RETRIES = 4
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 8.0

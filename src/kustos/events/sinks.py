@@ -11,6 +11,7 @@ from kustos.api.errors import describe
 from kustos.api.meta import Json, Key
 from kustos.api.names import CONTROLLER
 from kustos.events.event import Event
+from kustos.events.notification import notification_for
 from kustos.events.series import Series, SeriesBook
 from kustos.kube.client import Client
 from kustos.kube.errors import ApiError, KubeError, Unreachable
@@ -103,16 +104,7 @@ class NotificationSink:
         self._session: Session | None = None
 
     async def send(self, event: Event, *, again: bool) -> None:
-        body = {
-            "involvedObject": event.involved,
-            "severity": "error" if event.is_error else "info",
-            "timestamp": event.timestamp,
-            "message": event.message,
-            "reason": event.reason,
-            **({"metadata": event.metadata} if event.metadata else {}),
-            "reportingController": CONTROLLER,
-            "reportingInstance": self._instance,
-        }
+        body = notification_for(event, self._instance)
         if self._session is None:
             self._session = Session(headers={"Content-Type": "application/json"})
         try:

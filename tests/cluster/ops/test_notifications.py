@@ -95,11 +95,12 @@ def test_a_failure_is_an_error_and_its_repeats_are_counted(flux, api, receiver, 
 def test_suspend_and_resume_are_announced(flux, receiver, controller):
     app = flux.deploy({"a.yaml": config_map("a")})
     app.patch(suspend=True)
-    receiver.wait(reason="Suspended", severity="info")
+    receiver.wait("is suspended", reason="Progressing", severity="info", metadata={f"{GROUP}/reason": "Suspended"})
     app.patch(suspend=False)
-    receiver.wait(reason="Resumed", severity="info")
+    receiver.wait("is resumed", reason="Progressing", severity="info", metadata={f"{GROUP}/reason": "Resumed"})
     receiver.wait(FINISHED, count=2)
-    assert len(receiver.matching(reason="Suspended") + receiver.matching(reason="Resumed")) == 2
+    assert len(receiver.matching("Reconciliation is ")) == 2
+    assert [app.wait_event(reason=reason)["type"] for reason in ("Suspended", "Resumed")] == ["Normal", "Normal"]
 
 
 @pytest.mark.parity

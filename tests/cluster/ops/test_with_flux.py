@@ -7,19 +7,26 @@ KUSTOS_TEST_FLUX_MORE_CRDS  the folders, with colons, of source-controller's and
 import os
 import subprocess
 import threading
+import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import yaml
 
+from kustos.api.names import API_VERSION, EVENT_REVISION, Reason
+from kustos.events.event import Event
+from kustos.events.notification import VERDICTS
+from kustos.events.sinks import NotificationSink
 from kustos.localcluster.crds import install_crds
 from kustos.localcluster.plane import ControlPlane
 from kustos.localcluster.process import Child, free_port
 from tests.support.api import Api
 from tests.support.controller import KUSTOS, Controller
 from tests.support.flux import Flux, install_flux
-from tests.support.manifests import config_map, deployment, manifest
+from tests.support.manifests import config_map, deployment, manifest, secret
+from tests.support.providers import FAILED, SUCCEEDED, Providers
 from tests.support.source import file_bytes
 from tests.support.waiting import eventually
 
@@ -166,14 +173,32 @@ def test_source_controller_with_a_git_server(flux, api, cli, start, repository, 
     assert api.names("ConfigMap") == {"b"}
 
 
-def test_notification_controller_with_a_webhook(flux, api, start, receiver):
-    group = "notification.toolkit.fluxcd.io/v1beta3"
-    api.create(manifest(group, "Provider", "hook", {"spec": {"type": "generic", "address": receiver.url}}))
-    alert = {"providerRef": {"name": "hook"}, "eventSources": [{"kind": "Kustomization", "name": "*"}]}
-    api.create(manifest(group, "Alert", "all", {"spec": alert}))
-    address = f"127.0.0.1:{free_port()}"
-    start("notification-controller", f"--events-addr={address}", f"--receiverAddr=127.0.0.1:{free_port()}")
-    controller = flux.start_controller(f"--events-addr=http://{address}/")
+@pytest.fixture
+def notify(api, start):
+    """Starts notification-controller with an Alert for each Provider spec, and returns its address."""
+
+    def notify(*providers):
+        group = "notification.toolkit.fluxcd.io/v1beta3"
+        for spec in providers:
+            api.create(manifest(group, "Provider", spec["type"], {"spec": spec}))
+            alert = {"providerRef": {"name": spec["type"]}, "eventSources": [{"kind": "Kustomization", "name": "*"}]}
+            api.create(manifest(group, "Alert", spec["type"], {"spec": alert}))
+        address = f"127.0.0.1:{free_port()}"
+        start("notification-controller", f"--events-addr={address}", f"--receiverAddr=127.0.0.1:{free_port()}")
+        return f"http://{address}/"
+
+    return notify
+
+
+@pytest.fixture
+def providers(api):
+    api.create(secret("token", {"token": "not-a-real-token"}))
+    with Providers("token") as providers:
+        yield providers
+
+
+def test_notification_controller_with_a_webhook(flux, notify, receiver):
+    controller = flux.start_controller(f"--events-addr={notify({'type': 'generic', 'address': receiver.url})}")
 
     app = flux.deploy({"a.yaml": config_map("a")}, annotations={"event.toolkit.fluxcd.io/team": "blue"})
     (created,) = receiver.wait(f"ConfigMap/{flux.namespace}/a created", severity="info")
@@ -181,6 +206,41 @@ def test_notification_controller_with_a_webhook(flux, api, start, receiver):
     app.source.commit({"a.yaml": "a: [unclosed"})
     assert receiver.wait(severity="error")[0]["reason"] == "BuildFailed"
     assert "unable to record event" not in controller.log_text
+
+
+def test_suspending_a_failed_kustomization_leaves_its_commit_red_and_its_incident_open(flux, notify, providers):
+    flux.start_controller(f"--events-addr={notify(*providers.specs)}")
+    source = flux.source({"a.yaml": "a: [unclosed"})
+    commit = {"event.toolkit.fluxcd.io/commit": source.revision}
+    app = flux.kustomization(source, annotations=commit)
+    eventually(lambda: providers.verdicts == FAILED)
+
+    app.patch(suspend=True)
+    eventually(lambda: "Reconciliation is suspended" in providers.chat)
+    source.commit({"a.yaml": config_map("a")})
+    app.patch(suspend=False)
+    eventually(lambda: any("Reconciliation finished" in message for message in providers.chat))
+    eventually(lambda: providers.verdicts == {name: FAILED[name] + SUCCEEDED[name] for name in FAILED})
+
+
+async def test_no_event_of_our_own_sets_a_commit_status_or_touches_an_incident(flux, notify, providers):
+    involved = {"apiVersion": API_VERSION, "kind": "Kustomization", "namespace": flux.namespace, "name": "app"}
+    revision = f"main@sha1:{'a' * 40}"
+    metadata = {EVENT_REVISION: revision, "event.toolkit.fluxcd.io/commit": revision}
+    events = [
+        Event(involved | {"uid": "1"}, is_error, reason, f"{reason} {is_error}", metadata, time.time())
+        for reason in [*(set(Reason) - VERDICTS), "NotYetKnown"]
+        for is_error in (False, True)
+    ]
+    sink = NotificationSink(notify(*providers.specs), "test")
+    try:
+        for event in events:
+            await sink.send(event, again=False)
+        eventually(lambda: set(providers.chat) == {event.message for event in events})
+        await sink.send(replace(events[-1], reason=Reason.BUILD_FAILED, message="a verdict"), again=False)
+    finally:
+        await sink.close()
+    eventually(lambda: providers.verdicts == FAILED)
 
 
 def test_a_rolling_swap_to_kustos_and_back(flux, api):

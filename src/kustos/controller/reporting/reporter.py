@@ -280,7 +280,7 @@ class Reporter:
         )
 
     def warn(self, reason: Reason, lines: Sequence[str]) -> None:
-        """Emits a warning once, until its lines change. It names no revision, so that it marks no commit as failed."""
+        """Emits a warning once, until its lines change."""
         message = "\n".join(lines)
         if not lines:
             self._state.events.clear(reason)
@@ -393,7 +393,6 @@ class Reporter:
         await self._save_outcome()
         if draft.status.condition(PLANNED) != ks.status.condition(PLANNED):
             self._out.log("info", message.partition("\n")[0])
-            # With no revision: a plan must not set a commit's status.
             self._out.emit(reason, message, error=error is not None)
 
     # The rest
