@@ -9,7 +9,7 @@ from kustos.cli.controller.flags import GATES, OWN_FLAGS, UPSTREAM_FLAGS
 from kustos.cli.controller.parser import Flag
 
 PAGE = """\
-<!-- Made by `python docs/generate_reference.py` from api/crd_fields.py and cli/controller_flags.py. Edit those. -->
+<!-- Made by `python docs/generate_reference.py` from api/crd_fields.py and cli/controller/flags.py. Edit those. -->
 
 # Reference
 

@@ -96,7 +96,6 @@ def test_a_selector_is_kept_to_the_letter(selector):
         ("--verify-interval=-1s", "negative"),
         ("--feature-gates=ExternalArtifact", "expected ExternalArtifact=true"),
         ("--metrics-addr=8080", "expected HOST:PORT"),
-        ("--events-addr=notification-controller", "http or https URL"),
         ("--watch-label-selector=a in b", "expected a label selector"),
         ("--watch-label-selector=a=b,", "expected a label selector"),
         ("--prune-limit=lots", "expected a count"),
@@ -127,6 +126,15 @@ def test_what_upstream_lets_pass_is_a_warning():
     invocation = interpret(["--log-level=warn", "--no-remote-bases", "false", "--watch-all-namespaces=false"], {})
     assert (invocation.log_level, invocation.settings.no_remote_bases) == ("info", True)
     assert len(invocation.warnings) == 3
+
+
+@pytest.mark.parametrize(
+    "argument", ["--requeue-dependency=-1s", "--events-addr=notification-controller", "--events-addr=http://a:b/"]
+)
+def test_a_useless_value_that_upstream_starts_with_gives_way_to_the_default(argument):
+    invocation, default = interpret([argument], {}), interpret([], {})
+    assert (invocation.settings, invocation.options) == (default.settings, default.options)
+    assert [argument.partition("=")[0] in warning for warning in invocation.warnings] == [True]
 
 
 def test_help_lists_every_flag_and_gate():

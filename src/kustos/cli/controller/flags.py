@@ -2,8 +2,8 @@
 
 import re
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
+from kustos.api.duration import parse_duration
 from kustos.api.extensions import PruneLimit
 from kustos.cli.controller.parser import BOOL, DURATION, FLOAT, INT, STRING, Flag, Value, parse_bool
 from kustos.controller.manager.options import Address
@@ -53,13 +53,6 @@ def _address(text: str) -> Address | None:
     return Address(host.strip("[]"), int(port))
 
 
-def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if text and not (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
-        raise ValueError("expected an http or https URL")
-    return text
-
-
 def _gates(text: str) -> dict[str, bool]:
     gates = {}
     for pair in filter(None, text.split(",")):
@@ -83,12 +76,14 @@ def _plugin(text: str) -> tuple[str, str]:
 
 
 _ADDRESS = Value("address", _address)
+# Upstream starts with a negative one, so that gives a warning and not an error.
+SIGNED_DURATION = Value("duration", parse_duration)
 _SELECTOR = Value("selector", _selector)
 _NO_THROTTLE = "Needless: the API server's own flow control sets the pace, as it does for upstream wherever it is on."
 
 UPSTREAM_FLAGS = [
-    Flag("concurrent", INT, "4", "How many runs work at once. A run that only waits does not count."),
-    Flag("concurrent-ssa", INT, "4", "How many objects of one run are compared with the cluster at once."),
+    Flag("concurrent", INT, "4", "How many reconciliations work at once. One that only waits does not count."),
+    Flag("concurrent-ssa", INT, "4", "How many objects of one reconciliation are compared with the cluster at once."),
     Flag(
         "custom-apply-stage-kinds",
         Value("kinds", _group_kinds),
@@ -109,7 +104,7 @@ UPSTREAM_FLAGS = [
     ),
     Flag("default-service-account", STRING, "", "ServiceAccount to act as where a Kustomization names none."),
     Flag("enable-leader-election", BOOL, "false", "Work only while holding the lease, so that replicas take turns."),
-    Flag("events-addr", Value("url", _url), "", "Where notification-controller listens."),
+    Flag("events-addr", Value("url", str), "", "Where notification-controller listens."),
     Flag("feature-gates", Value("gates", _gates), "", "`Name=true` or `Name=false`, with commas.", repeatable=True),
     Flag("health-addr", _ADDRESS, ":9440", "Where to serve /healthz and /readyz; 0 for nowhere."),
     Flag("http-retry", INT, "9", "How often to try a failed artifact download again."),
@@ -118,20 +113,35 @@ UPSTREAM_FLAGS = [
     Flag("interval-jitter-percentage", INT, "5", "By how much an interval may be longer or shorter, from 0 to 99."),
     Flag("kube-api-burst", INT, "300", _NO_THROTTLE),
     Flag("kube-api-qps", FLOAT, "50", _NO_THROTTLE),
-    Flag("leader-election-lease-duration", DURATION, "35s", "How long others wait for a silent leader."),
+    Flag("leader-election-lease-duration", SIGNED_DURATION, "35s", "How long others wait for a silent leader."),
     Flag("leader-election-release-on-cancel", BOOL, "true", "Hand the lease over on a clean exit."),
-    Flag("leader-election-renew-deadline", DURATION, "30s", "How long a leader goes on after its last renewal."),
-    Flag("leader-election-retry-period", DURATION, "5s", "Time between two renewals, or two tries for the lease."),
+    Flag("leader-election-renew-deadline", SIGNED_DURATION, "30s", "How long a leader goes on after its last renewal."),
+    Flag(
+        "leader-election-retry-period", SIGNED_DURATION, "5s", "Time between two renewals, or two tries for the lease."
+    ),
     Flag("log-encoding", STRING, "json", "json or console."),
     Flag("log-level", STRING, "info", "trace, debug, info or error."),
-    Flag("max-retry-delay", DURATION, "15m", "Longest back-off after a passing API error or a failed finalization."),
+    Flag(
+        "max-retry-delay",
+        SIGNED_DURATION,
+        "15m",
+        "Longest back-off after a transient API error or a failed finalization.",
+    ),
     Flag("metrics-addr", _ADDRESS, ":8080", "Where to serve /metrics; 0 for nowhere."),
-    Flag("min-retry-delay", DURATION, "750ms", "First back-off after a passing API error or a failed finalization."),
+    Flag(
+        "min-retry-delay",
+        SIGNED_DURATION,
+        "750ms",
+        "First back-off after a transient API error or a failed finalization.",
+    ),
     Flag("no-cross-namespace-refs", BOOL, "false", "Refuse a source in another namespace."),
     Flag("no-remote-bases", BOOL, "false", "Refuse a kustomization that names a URL or a Git repository."),
     Flag("override-manager", STRING, "", "A field manager whose edits are undone, as kubectl's are.", repeatable=True),
     Flag(
-        "requeue-dependency", DURATION, "30s", "Fallback poll for a dependency; a watch normally wakes its dependants."
+        "requeue-dependency",
+        SIGNED_DURATION,
+        "30s",
+        "Fallback poll for a dependency; a watch normally wakes its dependants.",
     ),
     Flag("sops-age-secret", STRING, "", "Secret in RUNTIME_NAMESPACE with age keys for Kustomizations that name none."),
     Flag(
@@ -140,14 +150,14 @@ UPSTREAM_FLAGS = [
         "",
         "ConfigMap in RUNTIME_NAMESPACE that lists the Vault or OpenBao servers trusted with ServiceAccount tokens.",
     ),
-    Flag("token-cache-max-duration", DURATION, "1h", "Longest time that a cloud token is kept."),
+    Flag("token-cache-max-duration", SIGNED_DURATION, "1h", "Longest time that a cloud token is kept."),
     Flag("token-cache-max-size", INT, "100", "How many cloud tokens are kept; 0 for none."),
     Flag("watch-all-namespaces", BOOL, "true", "With false, only RUNTIME_NAMESPACE is watched."),
     Flag(
         "watch-configs-label-selector",
         _SELECTOR,
         "reconcile.fluxcd.io/watch=Enabled",
-        "The ConfigMaps and Secrets whose changes start a run of the Kustomizations that use them.",
+        "The ConfigMaps and Secrets whose changes trigger the Kustomizations that use them.",
     ),
     Flag("watch-label-selector", _SELECTOR, "", "The Kustomizations of this shard; by default all."),
 ]

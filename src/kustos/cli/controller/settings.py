@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from kustos.cli.controller.flags import FLAGS, GATES
+from kustos.cli.controller.flags import FLAGS, GATES, SIGNED_DURATION
 from kustos.cli.controller.parser import parse_flags
 from kustos.controller.manager.options import ProcessOptions
 from kustos.controller.settings import Settings
@@ -35,16 +36,13 @@ def interpret(arguments: Sequence[str], environment: Mapping[str, str]) -> Invoc
     gates = {name: gate.default for name, gate in GATES.items()}
     for given in flags["feature-gates"]:
         gates |= given
+    warnings = [f"ignoring the argument {other!r}; a boolean's value goes after '='" for other in others]
+    warnings += _replace_unusable_values(flags)
     _check(flags, gates)
 
     namespace = environment.get("RUNTIME_NAMESPACE", "")
-    warnings = [f"ignoring the argument {other!r}; a boolean's value goes after '='" for other in others]
     if not flags["watch-all-namespaces"] and not namespace:
         warnings.append("watching all namespaces: --watch-all-namespaces=false needs RUNTIME_NAMESPACE")
-    for name, choices, default in (("log-level", logs.LEVELS, "info"), ("log-encoding", logs.ENCODINGS, "json")):
-        if flags[name] not in choices:
-            warnings.append(f"using --{name}={default}: {flags[name]!r} is not one of {', '.join(choices)}")
-            flags[name] = default
     return Invocation(
         settings=_settings(flags, gates, namespace),
         options=ProcessOptions(
@@ -60,6 +58,31 @@ def interpret(arguments: Sequence[str], environment: Mapping[str, str]) -> Invoc
         log_encoding=flags["log-encoding"],
         warnings=warnings,
     )
+
+
+def _replace_unusable_values(flags: dict[str, Any]) -> list[str]:
+    """Puts the default in place of each value that is of no use, but that upstream starts with. Returns warnings."""
+    warnings = []
+    for name, choices, default in (("log-level", logs.LEVELS, "info"), ("log-encoding", logs.ENCODINGS, "json")):
+        if flags[name] not in choices:
+            warnings.append(f"using --{name}={default}: {flags[name]!r} is not one of {', '.join(choices)}")
+            flags[name] = default
+    for flag in FLAGS:
+        if flag.value is SIGNED_DURATION and flags[flag.name] < 0:
+            warnings.append(f"using --{flag.name}={flag.default}: a duration may not be negative")
+            flags[flag.name] = flag.value.parse(flag.default)
+    if flags["events-addr"] and not _is_http_url(flags["events-addr"]):
+        warnings.append("sending no notifications: --events-addr is not an http or https URL")
+        flags["events-addr"] = ""
+    return warnings
+
+
+def _is_http_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _check(flags: dict[str, Any], gates: dict[str, bool]) -> None:
