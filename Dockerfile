@@ -17,7 +17,7 @@ FROM system AS build
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pip >/dev/null
 
-# The key services and cloud identities to include: any of aws, azure and gcp, with commas; all; or nothing.
+# The extras to include: any of aws, azure, gcp and otel, with commas; all; or nothing.
 ARG EXTRAS=all
 COPY pyproject.toml constraints.txt README.md LICENSE NOTICE /build/
 COPY src /build/src

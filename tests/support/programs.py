@@ -25,6 +25,7 @@ PROGRAMS = CONTROL_PLANE | {
     "age": Package("age", "1.3.1"),
     "age-keygen": Package("age", "1.3.1"),
     "vault": Package("vault", "2.0.1"),
+    "prometheus": Package("prometheus", "2.34.0"),
     "helm": Package("kubernetes-helm", "4.2.0"),
 }
 

@@ -10,7 +10,7 @@ from tests.support.waiting import eventually
 class Receiver:
     """It answers with the next of `statuses`, then with 202. While `open` is cleared it does not answer."""
 
-    def __init__(self):
+    def __init__(self, decode=json.loads):
         self.posts = []
         self.statuses = []
         self.open = threading.Event()
@@ -19,7 +19,7 @@ class Receiver:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                body = decode(self.rfile.read(int(self.headers["Content-Length"])))
                 status = receiver.statuses.pop(0) if receiver.statuses else 202
                 receiver.posts.append(body)
                 receiver.open.wait()

@@ -11,6 +11,7 @@ import aiohttp
 from prometheus_client import Counter
 from yarl import URL
 
+from kustos.api import tracing
 from kustos.api.backoff import backoff
 from kustos.api.errors import describe
 from kustos.kube.config import ClusterConfig, Headers
@@ -76,8 +77,14 @@ class Transport:
             last = attempt >= request.attempts
             try:
                 timeout = aiohttp.ClientTimeout(total=request.timeout, sock_connect=CONNECT_TIMEOUT)
-                async with self._admission, await self._open(request, timeout) as reply:
-                    body = await reply.read()
+                with tracing.span(request.method, request=True) as span:
+                    if span.recording:
+                        span.set(_span_attributes(request, self.host))
+                    async with self._admission, await self._open(request, timeout) as reply:
+                        body = await reply.read()
+                    span.set({"http.response.status_code": reply.status})
+                    if reply.status >= 400 and reply.status != 404:
+                        span.fail(str(reply.status))
             except _NETWORK_ERRORS as error:
                 unsent = isinstance(error, aiohttp.ClientConnectorError)
                 hopeless = isinstance(error, TimeoutError | aiohttp.ClientSSLError | NetworkConfigError)
@@ -142,6 +149,22 @@ class Transport:
         return Unreachable(
             f"{request.method} {request.path} on {self.host}: {cause}", timed_out=isinstance(error, TimeoutError)
         )
+
+
+def _span_attributes(request: Request, host: str) -> tracing.Attributes:
+    """Describes a request without the names in its path, which may have come from a Secret."""
+    parts = request.path.split("/")
+    # After /api/v1 or /apis/GROUP/VERSION, resources and names alternate.
+    first = 3 if parts[1] == "api" else 4
+    for index in range(first + 1, len(parts), 2):
+        parts[index] = "{namespace}" if parts[index - 1] == "namespaces" and index + 1 < len(parts) else "{name}"
+    dry_run = "dryRun" in (request.params or ())
+    return {
+        "http.request.method": request.method,
+        "url.template": "/".join(parts),
+        "server.address": host,
+        "kustos.dry_run": dry_run,
+    }
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:

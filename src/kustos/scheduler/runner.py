@@ -32,7 +32,7 @@ class WorkItem:
     """One run's dealings with the scheduler."""
 
     def __init__(self, scheduler: "Scheduler", taken: Taken) -> None:
-        self.key, self.priority, self.waited = taken
+        self.key, self.priority, self.waited, self.cause = taken
         # The causes for which a long wait should give way to a new run.
         self.interruptions: list[str] = []
         self._on_interrupt: Callable[[], None] | None = None

@@ -17,6 +17,8 @@ from kustos.api.meta import Key
 AGEING_TURN = 8
 AGEING_AFTER = 10.0
 
+TIMER = "timer"
+
 
 class State(enum.Enum):
     RUNNING = enum.auto()
@@ -47,6 +49,8 @@ class Taken(NamedTuple):
     key: Key
     priority: Priority
     waited: float
+    # What put it in the queue.
+    cause: str = ""
 
 
 @dataclass(slots=True)
@@ -57,6 +61,7 @@ class _Entry:
     # What has changed since the current run began, by cause.
     dirty: dict[str, Priority] | None = None
     removed: bool = False
+    cause: str = ""
 
 
 class Schedule:
@@ -84,7 +89,7 @@ class Schedule:
         elif entry.state is State.QUEUED:
             self.promote(key, priority)
         else:
-            self._enqueue(key, entry, priority)
+            self._enqueue(key, entry, priority, cause)
 
     def promote(self, key: Key, priority: Priority) -> None:
         """Moves a queued key forward, and causes no run of its own."""
@@ -116,7 +121,7 @@ class Schedule:
             due, key = heapq.heappop(self._timers)
             entry = self._entries.get(key)
             if entry and entry.state is State.WAITING and entry.due == due:
-                self._enqueue(key, entry, entry.priority)
+                self._enqueue(key, entry, entry.priority, TIMER)
         return self._timers[0][0] if self._timers else math.inf
 
     def take(self) -> Taken | None:
@@ -132,7 +137,7 @@ class Schedule:
         key, queued_at = lane.popitem(last=False)
         entry = self._entries[key]
         entry.state = State.RUNNING
-        return Taken(key, entry.priority, now - queued_at)
+        return Taken(key, entry.priority, now - queued_at, entry.cause)
 
     def finish(self, key: Key, following: Requeue) -> None:
         entry = self._entries[key]
@@ -140,7 +145,7 @@ class Schedule:
         if entry.removed:
             del self._entries[key]
         elif dirty:
-            self._enqueue(key, entry, min(*dirty.values(), following.priority))
+            self._enqueue(key, entry, min(*dirty.values(), following.priority), min(dirty, key=dirty.__getitem__))
         elif following.delay == math.inf:
             entry.state = State.PARKED
         else:
@@ -149,8 +154,8 @@ class Schedule:
             if len(self._timers) > 2 * len(self._entries) + 64:
                 self._drop_overtaken_timers()
 
-    def _enqueue(self, key: Key, entry: _Entry, priority: Priority) -> None:
-        entry.state, entry.priority = State.QUEUED, priority
+    def _enqueue(self, key: Key, entry: _Entry, priority: Priority, cause: str) -> None:
+        entry.state, entry.priority, entry.cause = State.QUEUED, priority, cause
         self._lanes[priority][key] = self._clock()
         self._on_queued()
 

@@ -7,6 +7,7 @@ Kustomizations the revision touches, and those go first.
 import contextlib
 from collections.abc import AsyncIterator
 
+from kustos.api import tracing
 from kustos.api.errors import ArtifactError
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
@@ -66,7 +67,10 @@ class Artifacts:
                 work.release_worker(after=RELEASE_AFTER, peer=artifact.url),
                 self._lead(source_uid, what) if leading else contextlib.nullcontext(),
             ):
-                unpacked = await stack.enter_async_context(self.store.open(source_uid, artifact, timeout=ks.timeout))
+                with tracing.span("download") if leading else tracing.NO_SPAN:
+                    unpacked = await stack.enter_async_context(
+                        self.store.open(source_uid, artifact, timeout=ks.timeout)
+                    )
             if leading:
                 self._put_touched_first(ks, artifact.revision, unpacked)
             yield unpacked
@@ -84,7 +88,7 @@ class Artifacts:
             del self._followers[source_uid, artifact]
             for key, priority in followers.items():
                 if self._scheduler.schedule.state(key):
-                    self._scheduler.trigger(key, priority)
+                    self._scheduler.trigger(key, priority, "artifact downloaded")
 
     def _put_touched_first(self, leader: Kustomization, revision: str, unpacked: Unpacked) -> None:
         for ks in self._kustomizations.users_of(*leader.source_key):

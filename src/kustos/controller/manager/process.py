@@ -22,6 +22,7 @@ from kustos.controller.manager.probes import Check, serve_probes
 from kustos.controller.manager.wiring import Controller
 from kustos.controller.settings import Settings
 from kustos.controller.telemetry import metrics
+from kustos.controller.telemetry.traces import sending_traces
 from kustos.events import Recorder
 from kustos.kube.client import Cluster
 from kustos.kube.config import ClusterConfig, Headers
@@ -47,7 +48,8 @@ def run_process(settings: Settings, config: ClusterConfig, options: ProcessOptio
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
     try:
-        uvloop.run(_Process(settings, config, options).run())
+        with sending_traces(os.environ):
+            uvloop.run(_Process(settings, config, options).run())
     except (CannotListen, LeaseLost) as error:
         log.error("leader election lost" if isinstance(error, LeaseLost) else "unable to start", error=error)
         return 1

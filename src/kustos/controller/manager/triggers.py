@@ -58,7 +58,9 @@ class Triggers:
             self._states[key] = ObjectState(new.metadata.uid, Deadlines(self._clock))
             known = new.status.observed_generation == new.metadata.generation
             priority = Priority.INTERVAL if known else Priority.CHANGE
-            self._scheduler.trigger(key, Priority.REQUEST if new.has_pending_request and known else priority)
+            self._scheduler.trigger(
+                key, Priority.REQUEST if new.has_pending_request and known else priority, "first seen"
+            )
         elif (priority_of_edit := _priority_of_edit(old, new)) is not None:
             self._edited(old, new, priority_of_edit)
 
@@ -92,7 +94,7 @@ class Triggers:
         if len(others) == 1 and others[0].key in self._states and not others[0].spec.suspend:
             ready = others[0].status.condition(READY)
             if ready and ready.status == "False":
-                self._scheduler.trigger(others[0].key, Priority.REVISION)
+                self._scheduler.trigger(others[0].key, Priority.REVISION, "new sibling")
 
     def _edited(self, old: Kustomization, new: Kustomization, priority: Priority) -> None:
         if new.spec.suspend != old.spec.suspend:

@@ -12,6 +12,7 @@ from kustos.api.errors import ApplyFailed, ReconcileError
 from kustos.api.meta import Json
 from kustos.api.objects import DesiredObject, Mark
 from kustos.api.refs import CRD_KIND, ObjectRef
+from kustos.api.tracing import traced
 from kustos.apply.batch import for_each
 from kustos.apply.change import Action, ApplyOptions, Change, scoped
 from kustos.apply.dry_run import DryRun, Invalid, all_invalid, dry_run
@@ -48,6 +49,7 @@ class ApplyPhase:
         self._waiters = waiters
         self._settings = settings
 
+    @traced("apply")
     async def run(
         self,
         request: ReconcileRequest,

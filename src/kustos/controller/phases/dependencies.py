@@ -7,6 +7,7 @@ import msgspec
 from kustos.api.kustomization import Dependency, Kustomization
 from kustos.api.meta import Key
 from kustos.api.names import READY, Reason
+from kustos.api.tracing import traced
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.cache.state import Wait
 from kustos.controller.cache.wakeups import WakeOn
@@ -38,6 +39,7 @@ class DependencyGate:
         self._scheduler = scheduler
         self._settings = settings
 
+    @traced("dependencies")
     async def __call__(self, request: ReconcileRequest, revision: SourceRevision) -> Waiting | None:
         """Returns a wait for the first dependency that is not ready, which ends as soon as that one changes."""
         ks, priority = request.kustomization, request.work.priority

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from kustos.api.meta import split_api_version
 from kustos.api.names import READY, Reason
 from kustos.api.refs import ObjectRef
+from kustos.api.tracing import traced
 from kustos.apply.change import Action, Change
 from kustos.controller.cache.state import Wait
 from kustos.controller.inputs.clusters import ClusterConnection
@@ -47,6 +48,7 @@ class HealthPhase:
             wanted.setdefault(ref, version)
         return wanted
 
+    @traced("health")
     async def wait(
         self,
         request: ReconcileRequest,

@@ -13,6 +13,7 @@ from kustos.api.meta import Key
 from kustos.api.objects import owner_of
 from kustos.api.prune_record import Cause, PruneRecord, approval_message, prune_record
 from kustos.api.refs import ObjectRef
+from kustos.api.tracing import traced
 from kustos.controller.cache.peers import Peers
 from kustos.controller.cache.state import Wait
 from kustos.controller.cache.wakeups import WakeOn
@@ -41,6 +42,7 @@ class _WithoutWorker:
     lookahead: ClaimLookahead
     work: WorkItem
 
+    @traced("look-ahead")
     async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef]) -> Outlook:
         async with self.work.release_worker(after=RELEASE_AFTER, peer=("look-ahead", ks.source_key)):
             return await self.lookahead.outlook(ks, refs)
@@ -80,6 +82,7 @@ class PrunePhase:
             decision = decide(gathered.facts)
         return gathered, decision
 
+    @traced("prune")
     async def run(
         self,
         request: ReconcileRequest,
@@ -153,7 +156,7 @@ class PrunePhase:
             owner = self._peers.kustomizations.get(key)
             idle = owner and owner.is_ready and not owner.spec.suspend and not self._peers.is_busy(owner)
             if idle and self._peers.is_in_shard(key) and request.state.retry.deferrals < QUIET_DEFERRALS:
-                self._scheduler.trigger(key, Priority.CHANGE)
+                self._scheduler.trigger(key, Priority.CHANGE, "ownership transfer")
 
     def _is_routine(self, why: Defer) -> bool:
         """Whether work that is under way is going to end a deferral."""

@@ -6,6 +6,7 @@ from kustos.api.backoff import backoff
 from kustos.api.errors import ArtifactError, BuildFailed
 from kustos.api.names import READY
 from kustos.api.prune_record import deferred_entries, prune_record
+from kustos.api.tracing import traced
 from kustos.artifacts import Unpacked
 from kustos.controller.cache.peers import Peers
 from kustos.controller.cache.state import Wait
@@ -30,6 +31,7 @@ class RenderPhase:
         self._renderer = renderer
         self._peers = peers
 
+    @traced("render")
     async def build(self, request: ReconcileRequest, revision: SourceRevision) -> DesiredState | Waiting:
         """Returns the render, or a wait for the download or for a parent. Raises ReconcileError."""
         grace = backoff(request.state.retry.interruptions, OUTDATED_GRACE, LONGEST_GRACE)

@@ -3,6 +3,7 @@
 from kustos.api.duration import format_duration
 from kustos.api.errors import ArtifactMissing
 from kustos.api.prune_record import Position
+from kustos.api.tracing import traced
 from kustos.controller.cache.sources import Sources, source_name
 from kustos.controller.model import ReconcileRequest, SourceRevision
 from kustos.controller.settings import Settings
@@ -13,6 +14,7 @@ class SourcePhase:
         self._sources = sources
         self._settings = settings
 
+    @traced("source")
     async def resolve(self, request: ReconcileRequest) -> SourceRevision:
         """Returns the source's current artifact. Raises ReconcileError if there is none, or it may not be read."""
         ks = request.kustomization

@@ -4,6 +4,7 @@ import random
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from kustos.api import tracing
 from kustos.api.clock import Clock
 from kustos.api.errors import ArtifactError, InventoryTooLarge, ReconcileError
 from kustos.api.extensions import extensions_of
@@ -66,9 +67,15 @@ class Worker:
             state.verified.invalidate()  # Here, so that it holds even if this one ends before it applies.
         writer = KustomizationWriter(self.client, self.kustomizations.store, ks)
         report = Reporter(request, writer, self.recorder, self.settings, self.clock)
-        with logs.reconciliation_context(key.name, key.namespace), metrics.reconciliation_in_progress():
+        with (
+            logs.reconciliation_context(key.name, key.namespace),
+            metrics.reconciliation_in_progress(),
+            tracing.trace("reconcile", _why_it_began(request), queued=work.waited) as span,
+        ):
             try:
-                retry = await self._conclude(request, await self._outcome_of(request, report), report)
+                outcome = await self._outcome_of(request, report)
+                _note_outcome(span, outcome, report)
+                retry = await self._conclude(request, outcome, report)
             except Gone:
                 return NO_REQUEUE
             except Superseded:
@@ -106,7 +113,8 @@ class Worker:
     async def _conclude(self, request: ReconcileRequest, outcome: Outcome, report: Reporter) -> Retry:
         await self._note_files(request, outcome, report)
         try:
-            await report.finish(outcome, retry := self._retry(request, outcome))
+            with tracing.span("report"):
+                await report.finish(outcome, retry := self._retry(request, outcome))
         except InventoryTooLarge as error:
             # Only the write itself can tell. The failure is then reported beside the inventory that is stored.
             outcome = Failed(error, outcome.pruned if isinstance(outcome, Succeeded | Failed | Waiting) else None)
@@ -136,6 +144,25 @@ class Worker:
         return next_retry(
             outcome, request.kustomization, request.state.retry, self.settings, request.work.priority, jitter
         )
+
+
+def _why_it_began(request: ReconcileRequest) -> tracing.Attributes:
+    return {
+        "kustos.name": request.key.name,
+        "kustos.namespace": request.key.namespace,
+        "kustos.cause": "request" if request.forced else request.work.cause,
+        "kustos.priority": request.work.priority.name.lower(),
+    }
+
+
+def _note_outcome(span: tracing.Span, outcome: Outcome, report: Reporter) -> None:
+    span.set(
+        {"kustos.outcome": type(outcome).__name__, "kustos.revision": report.revision.name if report.revision else ""}
+    )
+    if isinstance(outcome, Failed):
+        span.fail(outcome.error.reason if isinstance(outcome.error, ReconcileError) else type(outcome.error).__name__)
+    elif isinstance(outcome, Waiting) and outcome.reason:
+        span.set({"kustos.reason": str(outcome.reason)})
 
 
 def _wake_on(outcome: Outcome) -> WakeOn | None:
