@@ -10,7 +10,6 @@ from kustos.cli.cluster.request_flags import wait_options
 from kustos.cli.output import Failure, echo, one_line
 
 if TYPE_CHECKING:
-    from kustos.api.kustomization import Kustomization
     from kustos.cli.cluster.session import Session
 
 
@@ -25,14 +24,15 @@ def command(target: ConnectionFlags, name: str, yes: bool, dry_run: bool, wait: 
 
     On a terminal it asks first. If the set has changed by the time of the run, the prune is held again.
     """
-    from kustos.api.extensions import APPROVE_PRUNE
-    from kustos.api.prune_record import approval_token, awaiting_approval
+    from kustos.actions.runs import ActionFailed
+    from kustos.actions.verbs import approve, held_objects
     from kustos.cli.cluster.requests import Runs
 
     ks = target.run(lambda session: session.kustomization(name))
-    held = awaiting_approval(ks)
-    if not held:
-        raise Failure(f"Kustomization {ks.key} holds no prune, so there is nothing to approve")
+    try:
+        held = held_objects(ks)
+    except ActionFailed as failure:
+        raise Failure(str(failure)) from None
     count = f"{len(held)} object{'s' if len(held) > 1 else ''}"
     echo(f"Kustomization {ks.key} is waiting to delete {count}:")
     echo("\n".join(f"  {click.style(one_line(name), fg='red')}" for name in sorted(map(str, held))))
@@ -42,18 +42,7 @@ def command(target: ConnectionFlags, name: str, yes: bool, dry_run: bool, wait: 
         click.confirm(f"Delete {count}?", abort=True)
 
     async def approve_held(session: "Session") -> None:
-        # A suspended Kustomization has no run to wait for.
-        runs = Runs(session, timeout if wait and not ks.spec.suspend else None)
-
-        async def approve(ks: "Kustomization") -> str:
-            try:
-                result = await runs.run(
-                    ks, {}, {APPROVE_PRUNE: approval_token(ks.metadata.uid, (ref.id for ref in held))}
-                )
-            except Failure as failure:
-                raise Failure(f"approved, but {failure.message}") from None
-            return f"approved, and {'goes ahead once it is resumed' if ks.spec.suspend else result}"
-
-        await runs.for_each([ks], approve)
+        runs = Runs(session, timeout if wait else None)
+        await runs.for_each([ks], lambda ks: approve(runs, ks, held))
 
     target.run(approve_held)

@@ -8,7 +8,6 @@ from kustos.cli.cluster.flags import ConnectionFlags, cluster_options
 from kustos.cli.cluster.request_flags import require_selection, selection_options
 
 if TYPE_CHECKING:
-    from kustos.api.kustomization import Kustomization
     from kustos.cli.cluster.session import Session
 
 
@@ -18,17 +17,11 @@ if TYPE_CHECKING:
 def command(target: ConnectionFlags, names: tuple[str, ...], everything: bool) -> None:
     """Stop reconciling Kustomizations. Their objects stay as they are."""
     require_selection(target, names, everything)
+    from kustos.actions.verbs import suspend
     from kustos.cli.cluster.requests import Runs
 
     async def suspend_all(session: "Session") -> None:
         runs = Runs(session)
-
-        async def suspend(ks: "Kustomization") -> str:
-            if ks.spec.suspend:
-                return "was suspended already"
-            await runs.edit(ks, {"suspend": True})
-            return "suspended"
-
-        await runs.for_selected(names, suspend)
+        await runs.for_selected(names, lambda ks: suspend(runs, ks))
 
     target.run(suspend_all)
