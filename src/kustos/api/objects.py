@@ -3,6 +3,7 @@
 import enum
 import hashlib
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import msgspec
 
@@ -54,6 +55,16 @@ def owner_of(labels: Mapping[str, str] | None) -> Key | None:
     return Key(labels.get(OWNER_NAMESPACE, ""), labels[OWNER_NAME]) if labels and OWNER_NAME in labels else None
 
 
+class Site(NamedTuple):
+    """A document that went into an object: its manifest, its generator or a patch."""
+
+    file: str
+    # Where the document starts. It is 0 for a generator, and for a JSON patch.
+    line: int = 0
+    # The text of a patch that is written inside another file.
+    inline: str = ""
+
+
 class DesiredObject(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """The body stays encoded: it is compact, and most runs never look inside."""
 
@@ -63,6 +74,8 @@ class DesiredObject(msgspec.Struct, frozen=True, array_like=True, gc=False):
     digest: bytes
     marks: Mark = Mark.NONE
     ignored_paths: tuple[str, ...] = ()
+    # The manifest and then its patches, by their paths on disk. Only a render with no cluster records them.
+    sites: tuple[Site, ...] = ()
 
     @classmethod
     def of(cls, obj: Json, ignored_paths: Iterable[str] = ()) -> "DesiredObject":

@@ -25,9 +25,17 @@ class NoSuchKind(KubeError):
     """A fresh, complete discovery does not list the kind."""
 
 
+class Cause(msgspec.Struct):
+    """One of the reasons for which an object is invalid."""
+
+    field: str = ""
+    message: str = ""
+
+
 class _Details(msgspec.Struct):
     name: str = ""
     kind: str = ""
+    causes: list[Cause] | None = None
 
 
 class _Status(msgspec.Struct):
@@ -48,6 +56,7 @@ class ApiError(KubeError):
         self.code = code or status.code
         self.reason = status.reason
         self.subject = status.details.name if status.details else ""
+        self.causes = (status.details and status.details.causes) or []
         message = status.message or f"the API server answered {self.code} {status.reason}".strip()
         self.too_large = self.code == 413 or (self.code == 500 and any(each in message for each in _TOO_LARGE))
         # Admission webhooks fail with a 500 too, and those last.

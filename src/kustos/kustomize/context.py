@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kustos.api.objects import Site
 from kustos.kustomize.errors import BuildError, BuildWarning
 from kustos.kustomize.remote import RemoteLoader
 from kustos.kustomize.schema import Schema
@@ -30,6 +31,8 @@ class BuildOptions:
     """In the result, a string with a `${` that was written with no quotes is a `yamlio.nodes.Unquoted`."""
     warn: Callable[[BuildWarning], None] | None = None
     """Hears each warning once, however often its file is read."""
+    note_sites: Callable[[tuple[Site, ...]], None] | None = None
+    """Hears where each object of the result was written and patched, in the order of the result."""
 
 
 class Context:

@@ -88,6 +88,9 @@ def _build(folder: Folder, runner: PluginRunner) -> list[dict[str, Any]]:
     for option, annotation in (("originAnnotations", ORIGIN), ("transformerAnnotations", TRANSFORMATIONS)):
         if option not in spec.build_metadata:
             hidden.add(annotation)
+    if note := folder.context.options.note_sites:
+        for resource in ordered:
+            note(resource.sites)
     return [_finish(resource, hidden, folder.context.options) for resource in ordered]
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kustos.api.objects import Site
 from kustos.kustomize.edit import write_text
 from kustos.kustomize.errors import BuildError
 from kustos.kustomize.folder import Folder
@@ -38,6 +39,7 @@ def apply_patch(resources: ResourceSet, entry: Patch, folder: Folder) -> None:
             raise BuildError(f"{name}: a JSON patch needs a target") from None
         for resource in resources.select(entry.target) if operations and entry.target else ():
             resource.remember()
+            resource.patches += (_site(entry, folder),)
             _apply_operations(resources, resource, operations)
         return
     if entry.target is not None and len(patches) > 1:
@@ -50,10 +52,18 @@ def apply_patch(resources: ResourceSet, entry: Patch, folder: Folder) -> None:
         }
         if notes := {key: "enabled" for key, is_set in allowed.items() if is_set}:
             patch.set_annotations(patch.annotations() | notes)
+        targets = [_named_by(patch, resources)] if entry.target is None else resources.select(entry.target)
+        site = _site(entry, folder, patch.line or 0)
+        for target in targets:
+            target.patches += (site,)
         if entry.target is None:
-            _merge(resources, _named_by(patch, resources), patch.doc, entry.options)
+            _merge(resources, targets[0], patch.doc, entry.options)
         else:
-            _merge_into_each(resources, resources.select(entry.target), patch, entry.options)
+            _merge_into_each(resources, targets, patch, entry.options)
+
+
+def _site(entry: Patch, folder: Folder, line: int = 0) -> Site:
+    return Site(folder.name_of(entry.path or folder.file_name), line, entry.patch.strip())
 
 
 def read_merge_patches(path_or_text: str, folder: Folder) -> list[Resource]:
@@ -68,7 +78,9 @@ def read_merge_patches(path_or_text: str, folder: Folder) -> list[Resource]:
 
 def apply_merge_patches(resources: ResourceSet, patches: list[Resource]) -> None:
     for patch in patches:
-        _merge_into_each(resources, [_named_by(patch, resources)], patch, PatchOptions())
+        target = _named_by(patch, resources)
+        target.patches += patch.sites
+        _merge_into_each(resources, [target], patch, PatchOptions())
 
 
 def apply_json_patch(resources: ResourceSet, entry: Patch, folder: Folder) -> None:
@@ -80,6 +92,7 @@ def apply_json_patch(resources: ResourceSet, entry: Patch, folder: Folder) -> No
     if not operations:
         raise BuildError(f"{name}: the patch is empty")
     for resource in resources.select(entry.target):
+        resource.patches += (_site(entry, folder),)
         _apply_operations(resources, resource, operations)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from kustos.api.objects import Site
 from kustos.kustomize.context import Context
 from kustos.kustomize.edit import describe, is_absent, is_empty, string, string_map, value_text, write_text
 from kustos.kustomize.errors import BuildError
@@ -67,12 +68,13 @@ def split_api_version(api_version: str) -> tuple[str, str]:
 
 
 class Resource:
-    __slots__ = ("_is_cluster_scoped", "doc", "line", "source", "var_names")
+    __slots__ = ("_is_cluster_scoped", "doc", "line", "patches", "source", "var_names")
 
     def __init__(self, doc: dict[str, Node], context: Context, source: str, line: int | None = None) -> None:
         self.doc = doc
         self.source = source
         self.line = line
+        self.patches: tuple[Site, ...] = ()
         self.var_names: tuple[str, ...] = ()
         self._is_cluster_scoped: Callable[[str, str], bool] = context.schema.is_cluster_scoped
 
@@ -83,6 +85,10 @@ class Resource:
 
     def error(self, problem: object) -> BuildError:
         return BuildError(f"{self}: {problem}")
+
+    @property
+    def sites(self) -> tuple[Site, ...]:
+        return Site(self.source, self.line or 0), *self.patches
 
     @property
     def api_version(self) -> str:

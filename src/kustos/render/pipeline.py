@@ -3,12 +3,14 @@
 import hashlib
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import msgspec
 
 from kustos.api.errors import ArtifactError, BuildFailed, ReconcileError
 from kustos.api.masking import Masker
 from kustos.api.meta import Json
-from kustos.api.objects import DesiredObject
+from kustos.api.objects import DesiredObject, Site
 from kustos.api.refs import ObjectRef
 from kustos.kustomize.context import BuildOptions
 from kustos.kustomize.remote import RemoteLoader
@@ -71,12 +73,16 @@ class _Steps:
         self._decryptor = None if inputs.keys is None else Decryptor(inputs.keys, unwrap, tree)
         self._substitution = Substitution(inputs, offline.postpone if offline and offline.unknown else None)
         self._secrets = set(inputs.secret_values)
+        self._built_from: list[tuple[Site, ...]] = []
+        self._sites: dict[ObjectRef, tuple[Site, ...]] = {}
         self.warnings: list[str] = []
         self.ran_programs = False
 
     def run(self, remote: RemoteLoader | None) -> list[DesiredObject]:
         read_input = self._decryptor.read_input if self._decryptor else None
         options = BuildOptions(remote=remote, read_input=read_input, keep_unquoted=self._substitution.needs_quoting)
+        if self._offline:
+            options = replace(options, note_sites=self._built_from.append)
         again = self._decryptor.must_build_again if self._decryptor else lambda: False
         built = build_folder(self._tree, self._folder(), self._inputs, options, again)
         try:
@@ -87,6 +93,8 @@ class _Steps:
         _refuse_duplicates(documents)
         finisher = Finisher(self._inputs)
         objects = [self._finish(finisher, each) for each in documents]
+        if self._offline:
+            objects = [msgspec.structs.replace(each, sites=self._sites.get(each.ref, ())) for each in objects]
         advice = built.advice if self._offline else []
         self.warnings += [*self._substitution.warnings, *built.warnings, *advice, *finisher.warnings]
         self.ran_programs = built.ran_programs or bool(self._decryptor and self._decryptor.ran_programs)
@@ -110,7 +118,7 @@ class _Steps:
 
     def _in_the_clear(self, built: list[Json]) -> Iterator[Json]:
         self._note_secrets(built)
-        for obj in built:
+        for index, obj in enumerate(built):
             if problem := _identity_problem(obj):
                 raise BuildFailed(f"failed to decode Kubernetes apiVersion, kind and name: {problem}")
             clear = self._decryptor.resource(obj) if self._decryptor else obj
@@ -118,6 +126,11 @@ class _Steps:
             # Upstream passes over such an object, and so prunes it.
             if result is not obj and (problem := _identity_problem(result)):
                 raise BuildFailed(f"post build failed for '{ObjectRef.of(obj)}': {problem}")
+            if self._offline:
+                sites = self._built_from[index - len(built)]  # Of the last build, where there were several.
+                self._sites[ObjectRef.of(result)] = tuple(
+                    each._replace(file=self._tree.on_disk(each.file)) for each in sites
+                )
             yield result
 
     def _finish(self, finisher: Finisher, obj: Json) -> DesiredObject:

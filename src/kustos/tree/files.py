@@ -47,6 +47,10 @@ class FileTree:
         """The folder on disk, for programs that need one."""
         return Path(self._prefix)
 
+    def on_disk(self, path: str) -> str:
+        """Returns the absolute path at which a person finds a file of this tree."""
+        return self._prefix + path
+
     def resolve(self, path: str) -> str:
         """The path normalised, with links followed; "" for the root. It need not exist."""
         return self._find(path)[0]
