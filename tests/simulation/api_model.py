@@ -1,197 +1,248 @@
-"""A model of an API server, for the simulation alone: versions, watches, finalizers, preconditions and faults.
+"""A model of an API server: versions, watches, finalizers, preconditions, RBAC, Namespaces and CRDs.
 
-Its apply just replaces content. What server-side apply really does is tested in tests/cluster.
+Its apply is a three-way merge with one manager. What server-side apply really does is tested in tests/cluster.
 """
 
-import asyncio
-import contextlib
-from dataclasses import dataclass
+import re
+from typing import NamedTuple
 
 import msgspec
 
 from kustos.api.meta import timestamp
-from kustos.kube.errors import ApiError, Unreachable
-from kustos.kube.resource import CONFIG_MAPS, KUSTOMIZATIONS, NAMESPACES, SECRETS, SOURCES
-from kustos.kube.transport import Response
+from kustos.api.refs import RBAC_GROUP
+from kustos.kube.errors import ApiError
+from kustos.kube.resource import (
+    CONFIG_MAPS,
+    CRDS,
+    KUSTOMIZATIONS,
+    NAMESPACES,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    SOURCES,
+    Resource,
+)
 
-RESOURCES = {each.plural: each for each in (CONFIG_MAPS, SECRETS, NAMESPACES, KUSTOMIZATIONS, *SOURCES.values())}
-VERBS = ["get", "list", "watch", "create", "patch", "delete"]
+ROLE_BINDINGS = Resource(RBAC_GROUP, "v1", "RoleBinding", "rolebindings")
+BUILT_IN = (CONFIG_MAPS, SECRETS, NAMESPACES, SERVICE_ACCOUNTS, ROLE_BINDINGS, CRDS, KUSTOMIZATIONS, *SOURCES.values())
+VERBS = ("get", "list", "watch", "create", "patch", "delete")
+# The ClusterRoles that a RoleBinding can name. Each covers every kind.
+ROLES = {"admin": VERBS, "view": VERBS[:3], "no-delete": VERBS[:5]}
+ESTABLISHED = {"conditions": [{"type": name, "status": "True"} for name in ("Established", "NamesAccepted")]}
 encode, decode = msgspec.json.encode, msgspec.json.decode
 
 
-def now():
-    return timestamp(asyncio.get_running_loop().time())
+class Address(NamedTuple):
+    plural: str
+    namespace: str
+    name: str
+
+    def __repr__(self):
+        return "/".join(filter(None, self))
+
+
+def address_of(obj):
+    plural = re.sub("y$", "ie", obj["kind"].lower()) + "s"
+    return Address(plural, obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+
+def containers_of(address):
+    """The addresses of the Namespace and the CRD that would take an object along."""
+    crd = Address(CRDS.plural, "", f"{address.plural}.example.com")
+    return Address(NAMESPACES.plural, "", address.namespace), crd
 
 
 def refusal(code, reason, name=""):
     return ApiError(code, encode({"message": f"{reason} {name}", "reason": reason, "details": {"name": name}}))
 
 
-@dataclass
-class Faults:
-    """Probabilities."""
-
-    lose_event: float = 0.0
-    freeze_watch: float = 0.0
-    refuse: float = 0.0
-    lose_reply: float = 0.0
-    delay: float = 0.0
-
-
 class ApiModel:
-    """Stands in for a Transport. Objects are keyed by plural, namespace and name."""
+    """`get`, `all`, `put` and `delete` are an administrator's. `answer` serves the controller."""
 
-    host = "model"
-
-    def __init__(self, random, on_delete=lambda key: None):
-        self.random = random
-        self.faults = Faults()
+    def __init__(self, clock):
         self.objects = {}
+        # Told the address and the object before each deletion that the controller causes, and the address that it
+        # asked for, which differs for the contents of a Namespace or a CRD.
+        self.on_delete = []
         self.mutations = 0
-        self.requests = 0
-        self._on_delete = on_delete
-        self._log = []
-        self._forgotten = 0
-        self._streams = []
+        self.log = []
+        self.forgotten = 0
+        self.streams = []
+        self._clock = clock
+        self._applied = {}
+        self._starting_until = 0
 
-    def get(self, key):
-        return decode(self.objects[key]) if key in self.objects else None
+    def get(self, address):
+        return decode(self.objects[address]) if address in self.objects else None
 
     def all(self, plural):
-        return {key: decode(body) for key, body in self.objects.items() if key[0] == plural}
+        return {address: decode(body) for address, body in self.objects.items() if address.plural == plural}
 
-    def put(self, key, obj):
-        old, metadata = self.get(key), obj["metadata"]
+    def put(self, obj):
+        address, metadata = address_of(obj), obj["metadata"]
+        old = self.get(address)
         if obj == old:
             return obj
-        metadata.setdefault("uid", f"uid-{len(self._log)}")
-        metadata.setdefault("creationTimestamp", now())
-        metadata["resourceVersion"] = str(len(self._log) + 1)
-        if key[0] == "kustomizations":
-            edited = not old or old["spec"] != obj["spec"]
-            metadata["generation"] = metadata.get("generation", 0) + edited
-        if "deletionTimestamp" in metadata and not metadata.get("finalizers"):
-            self._remove(key, obj)
+        metadata.setdefault("uid", f"uid-{len(self.log)}")
+        metadata.setdefault("creationTimestamp", timestamp(self._clock()))
+        metadata["resourceVersion"] = str(len(self.log) + 1)
+        if address.plural == KUSTOMIZATIONS.plural:
+            metadata["generation"] = metadata.get("generation", 0) + (not old or old["spec"] != obj["spec"])
+        if address.plural == CRDS.plural:
+            obj["status"] = ESTABLISHED
+        if "deletionTimestamp" in metadata and not self._lingers(address, obj):
+            self._remove(address, obj)
         else:
-            self.objects[key] = encode(obj)
-            self._record("MODIFIED", key, obj)
+            self.objects[address] = encode(obj)
+            self._record("MODIFIED", address, obj)
         return obj
 
-    def delete(self, key):
-        obj = self.get(key)
-        if not obj["metadata"].get("finalizers"):
-            self._remove(key, obj)
-        elif "deletionTimestamp" not in obj["metadata"]:
-            obj["metadata"] |= {"deletionTimestamp": now(), "generation": obj["metadata"]["generation"] + 1}
-            self.put(key, obj)
+    def delete(self, address):
+        for each in self._contents(address):
+            self.delete(each)
+        obj = self.get(address)
+        if obj and not self._lingers(address, obj):
+            self._remove(address, obj)
+        elif obj and "deletionTimestamp" not in (metadata := obj["metadata"]):
+            metadata |= {"deletionTimestamp": timestamp(self._clock()), "generation": metadata.get("generation", 0) + 1}
+            self.put(obj)
 
-    def restart(self):
-        """Ends every watch, and forgets the history that they would resume from."""
-        self._forgotten = len(self._log)
-        for stream in self._streams:
+    def restart(self, starting_for=0):
+        """Ends every watch, forgets the history that they would resume from, and serves no custom kind for a while."""
+        self.forgotten = len(self.log)
+        self._starting_until = self._clock() + starting_for
+        for stream in self.streams:
             stream.put_nowait(None)
 
-    def _remove(self, key, obj):
-        del self.objects[key]
-        obj["metadata"]["resourceVersion"] = str(len(self._log) + 1)
-        self._record("DELETED", key, obj)
+    def allows(self, user, verb, namespace):
+        """The controller itself, which has no user name here, may do anything. So may an account named `admin`."""
+        if not user or user.endswith(":admin"):
+            return True
+        return any(
+            address.namespace == namespace
+            and verb in ROLES[binding["roleRef"]["name"]]
+            and user in (f"system:serviceaccount:{each['namespace']}:{each['name']}" for each in binding["subjects"])
+            for address, binding in self.all(ROLE_BINDINGS.plural).items()
+        )
 
-    def _record(self, event, key, obj):
-        self._log.append((key, obj["metadata"].get("labels") or {}, encode({"type": event, "object": obj})))
-        for stream in self._streams:
-            stream.put_nowait(self._log[-1])
-
-    def _chance(self, probability):
-        return probability and self.random.random() < probability
-
-    async def _travel(self):
-        await asyncio.sleep(self.random.uniform(0, 8 if self._chance(self.faults.delay) else 0.02))
-
-    async def send(self, request):
-        self.requests += 1
-        await self._travel()
-        if self._chance(self.faults.refuse):
-            raise refusal(*self.random.choice([(409, "Conflict"), (429, "TooManyRequests"), (500, ""), (503, "")]))
-        reply = encode(self._answer(request))
-        if request.method != "GET":
-            await self._travel()
-        if self._chance(self.faults.lose_reply):
-            raise Unreachable("the reply was lost")
-        return Response(200, reply, "")
-
-    @contextlib.asynccontextmanager
-    async def stream(self, request):
-        since, queue = int(request.params["resourceVersion"]), asyncio.Queue()
-        if since < self._forgotten:
-            raise refusal(410, "Expired")
-        for entry in self._log[since:]:
-            queue.put_nowait(entry)
-        self._streams.append(queue)
-        try:
-            yield self._lines(queue, _route(request.path)[0], request.params)
-        finally:
-            self._streams.remove(queue)
-
-    async def _lines(self, queue, scope, params):
-        while entry := await queue.get():
-            key, labels, line = entry
-            if not _selects(scope, params, key, labels) or self._chance(self.faults.lose_event):
-                continue
-            if self._chance(self.faults.freeze_watch):
-                await asyncio.sleep(150)
-                raise Unreachable("the watch fell silent")
-            if self._chance(self.faults.delay):
-                await self._travel()
-            yield line
-
-    def _answer(self, request):
+    def answer(self, request):
+        user, body = dict(request.headers).get("Impersonate-User"), request.body and decode(request.body)
         if request.path in ("/api", "/apis"):
-            return _discovery(core=request.path == "/api")
-        key, params = _route(request.path)[0], request.params or {}
-        if not key[2]:
-            found = self.all(key[0]).items()
-            items = [obj for at, obj in found if _selects(key, params, at, obj["metadata"].get("labels") or {})]
-            return {"metadata": {"resourceVersion": str(len(self._log))}, "items": items}
-        obj, body = self.get(key), request.body and decode(request.body)
+            return _discovery(each for each in self._served() if (request.path == "/api") == (not each.group))
+        if request.path == "/readyz":
+            if self._clock() < self._starting_until:
+                raise refusal(500, "InternalError")
+            return "ok"
+        address, params = route(request.path), request.params or {}
+        if address.plural == "selfsubjectaccessreviews":
+            asked = body["spec"]["resourceAttributes"]
+            return {"metadata": {}, "status": {"allowed": self.allows(user, asked["verb"], asked["namespace"])}}
+        if not self.allows(user, request.method.lower(), address.namespace):
+            raise refusal(403, "Forbidden", address.name)
+        self.require_served(address)
+        if not address.name:
+            found = self.all(address.plural).items()
+            items = [obj for at, obj in found if selects(address, params, at, obj["metadata"].get("labels") or {})]
+            return {"metadata": {"resourceVersion": str(len(self.log))}, "items": items}
+        obj = self.get(address)
         if request.method == "PATCH" and isinstance(body, dict):
-            return self._apply(key, obj, body, dry_run="dryRun" in params)
+            return self._apply(address, obj, body, dry_run="dryRun" in params)
         if obj is None:
-            raise refusal(404, "NotFound", key[2])
+            raise refusal(404, "NotFound", address.name)
         if request.method == "PATCH":
-            return self.put(key, _patched(obj, body))
+            return self.put(_patched(obj, body))
         if request.method == "DELETE":
-            if any(obj["metadata"][field] != value for field, value in body["preconditions"].items()):
-                raise refusal(409, "Conflict", key[2])
-            self.mutations += 1
-            contents = [each for each in self.objects if key[0] == "namespaces" and each[1] == key[2]]
-            for doomed in (*contents, key):
-                self._on_delete(doomed)
-                self.delete(doomed)
+            self._delete_as_asked(address, obj, body["preconditions"])
         return obj
 
-    def _apply(self, key, live, body, dry_run):
-        if key[1] and ("namespaces", "", key[1]) not in self.objects:
-            raise refusal(404, "NotFound", key[1])
-        merged = {**(live or {}), **body, "metadata": {**(live or {}).get("metadata", {}), **body["metadata"]}}
+    def require_served(self, address):
+        if address.plural not in _BUILT_IN_PLURALS and not any(address.plural == r.plural for r in self._served()):
+            raise refusal(404, "NotFound")
+
+    def _served(self):
+        yield from BUILT_IN
+        for crd in self.all(CRDS.plural).values() if self._clock() >= self._starting_until else ():
+            yield Resource(crd["spec"]["group"], "v1", crd["spec"]["names"]["kind"], crd["spec"]["names"]["plural"])
+
+    def _apply(self, address, live, body, dry_run):
+        if address.namespace and not live:
+            namespace = self.get(containers_of(address)[0])
+            if namespace is None:
+                raise refusal(404, "NotFound", address.namespace)
+            if "deletionTimestamp" in namespace["metadata"]:
+                raise refusal(403, "Forbidden", address.name)
+        merged = _merged(live or {}, self._applied.get(address, {}), body)
         if dry_run:
             return merged
         self.mutations += 1
-        return self.put(key, merged)
+        self._applied[address] = body
+        return self.put(merged)
+
+    def _delete_as_asked(self, address, obj, preconditions):
+        if any(obj["metadata"][field] != value for field, value in preconditions.items()):
+            raise refusal(409, "Conflict", address.name)
+        if address == (NAMESPACES.plural, "", "default"):
+            raise refusal(403, "Forbidden", address.name)
+        self.mutations += 1
+        for doomed in (*self._contents(address), address):
+            if "deletionTimestamp" not in (live := self.get(doomed))["metadata"]:
+                for listener in self.on_delete:
+                    listener(doomed, live, address)
+        self.delete(address)
+
+    def _contents(self, address):
+        is_container = address.plural in (NAMESPACES.plural, CRDS.plural)
+        return [each for each in self.objects if address in containers_of(each)] if is_container else []
+
+    def _lingers(self, address, obj):
+        return obj["metadata"].get("finalizers") or self._contents(address)
+
+    def _remove(self, address, obj):
+        del self.objects[address]
+        self._applied.pop(address, None)
+        obj["metadata"]["resourceVersion"] = str(len(self.log) + 1)
+        self._record("DELETED", address, obj)
+        for each in containers_of(address):
+            container = self.get(each)
+            if container and "deletionTimestamp" in container["metadata"] and not self._lingers(each, container):
+                self._remove(each, container)
+
+    def _record(self, event, address, obj):
+        self.log.append((address, obj["metadata"].get("labels") or {}, encode({"type": event, "object": obj})))
+        for stream in self.streams:
+            stream.put_nowait(self.log[-1])
 
 
-def _route(path):
+_BUILT_IN_PLURALS = {each.plural for each in BUILT_IN}
+
+
+def route(path):
     parts = path.split("/")[3 if path.startswith("/api/") else 4 :]
     namespace = ""
     if parts[0] == "namespaces" and len(parts) > 2:
         namespace, parts = parts[1], parts[2:]
-    return (parts[0], namespace, parts[1] if len(parts) > 1 else ""), parts[2:]
+    return Address(parts[0], namespace, parts[1] if len(parts) > 1 else "")
 
 
-def _selects(scope, params, key, labels):
+def selects(scope, params, address, labels):
+    if address.plural != scope.plural or scope.namespace not in ("", address.namespace):
+        return False
     label, _, value = params.get("labelSelector", "").partition("=")
     name = params.get("fieldSelector", "").partition("=")[2]
-    labelled = not label or (label in labels and value in ("", labels[label]))
-    return key[0] == scope[0] and scope[1] in ("", key[1]) and name in ("", key[2]) and labelled
+    return name in ("", address.name) and (not label or (label in labels and value in ("", labels[label])))
+
+
+def _merged(live, before, body):
+    """What is applied now replaces what was applied before. Others' fields stay."""
+    merged = dict(live)
+    for name in {**before, **body}:
+        new, old = body.get(name), before.get(name)
+        if isinstance(old if new is None else new, dict):
+            new = _merged(live.get(name) or {}, old or {}, new or {}) or new
+        if new is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = new
+    return merged
 
 
 def _patched(obj, operations):
@@ -199,7 +250,7 @@ def _patched(obj, operations):
         *path, last = (part.replace("~1", "/") for part in operation["path"].split("/")[1:])
         parent = obj
         for part in path:
-            parent = parent[part]
+            parent = parent.get(part, {})
         if operation["op"] == "test" and (parent.get(last) or None) != operation["value"]:
             raise refusal(422, "Invalid")
         if operation["op"] == "add":
@@ -209,11 +260,10 @@ def _patched(obj, operations):
     return obj
 
 
-def _discovery(core):
+def _discovery(resources):
     def group(resource):
         scope = "Namespaced" if resource.namespaced else "Cluster"
         served = {"resource": resource.plural, "responseKind": {"kind": resource.kind}, "scope": scope, "verbs": VERBS}
         return {"metadata": {"name": resource.group}, "versions": [{"version": "v1", "resources": [served]}]}
 
-    items = [group(each) for each in RESOURCES.values() if core == (not each.group)]
-    return {"kind": "APIGroupDiscoveryList", "items": items}
+    return {"kind": "APIGroupDiscoveryList", "items": [group(each) for each in resources]}

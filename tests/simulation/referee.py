@@ -1,0 +1,135 @@
+"""Judges a random history in both directions: nothing wanted is deleted, and nothing unwanted stays unexplained.
+
+It goes by the repository and by what a user can see in the cluster, and shares no code with the prune decision.
+"""
+
+from kustos.api.names import OWNER_NAME, OWNER_NAMESPACE, PRUNE_DEFERRED, REQUESTED_AT
+from kustos.api.refs import ObjectRef
+from tests.simulation.api_model import Address, containers_of
+from tests.simulation.manifests import OPT_OUT
+from tests.simulation.repository import PRUNE_LIMIT
+from tests.simulation.world import FIXTURES
+
+
+class Referee:
+    def __init__(self, world, repository):
+        self.world, self.repository = world, repository
+        self.wrong_deletions = []
+        # Inventory ids.
+        self.approved = set()
+        self.wanted = {}
+        # Objects whose deletion is no fault, even if they are wanted now.
+        self._forfeit = set()
+        # Kustomizations that leave their objects behind, as their spec asks.
+        self._orphaning = set()
+        world.api.on_delete.append(self._judge_deletion)
+
+    def saw_commit(self):
+        before, self.wanted = self.wanted, self.repository.wanted()
+        self._forfeit |= before.keys() - self.wanted.keys()
+        self._orphaning |= {each.address for each in self.repository.children if not each.spec["prune"]}
+        for address in self.wanted:
+            # It was not there to be seen when its Namespace or CRD left the source.
+            if not self.world.live(address) and self._forfeit.intersection(containers_of(address)):
+                self._forfeit.add(address)
+
+    # Nothing wanted is deleted
+
+    def _judge_deletion(self, address, obj, asked):
+        if address.plural == "kustomizations" and obj["spec"].get("suspend"):
+            self._orphaning.add(address)
+        if objection := self._objection(address, obj, is_direct=address == asked):
+            self.wrong_deletions.append(f"{address} was deleted at {self.world.now():.2f}, but {objection}")
+            self.world.note(self.wrong_deletions[-1])
+
+    def _objection(self, address, obj, is_direct):
+        if address in FIXTURES or (address in self.wanted and address not in self._forfeit):
+            return "it is wanted"
+        if _opts_out(obj) and (is_direct or address not in self._forfeit):
+            return "it opts out"
+        if not is_direct:
+            return None
+        owner = self.world.live(_owner(obj))
+        if owner is None or _owner(obj) in self._orphaning:
+            return "its Kustomization does not prune"
+        limit = owner["metadata"].get("annotations", {}).get(PRUNE_LIMIT)
+        return "nobody approved" if limit == "0" and ObjectRef.of(obj).id not in self.approved else None
+
+    # Nothing unwanted stays without a stated reason
+
+    def unexplained(self, *, mended=False):
+        """Lists the unwanted objects that stay for no reason. Once all is `mended`, only lasting reasons count."""
+        extras = sorted(self.world.api.objects.keys() - self.wanted.keys() - FIXTURES)
+        return [f"{each} stays for no reason" for each in extras if not self._is_explained(each, mended)]
+
+    def _is_explained(self, address, mended):
+        world, obj = self.world, self.world.live(address)
+        ref = ObjectRef.of(obj)
+        if _opts_out(obj) or _owner(obj) in self._orphaning:
+            return True
+        if world.has_announced(f"{ref} is left in place") or world.has_announced(f"{ref} is not deleted"):
+            return True
+        if "deletionTimestamp" in obj["metadata"]:
+            # It lingers for its contents or its inventory, which are judged themselves.
+            return not mended and (address.plural != "kustomizations" or bool(world.inventory(address)))
+        owner = world.live(_owner(obj))
+        if owner is None or ref.id not in world.inventory(owner):
+            return world.has_announced(f"\n{ref}") and world.has_announced("unable to prune objects")
+        deferral = world.condition(owner, PRUNE_DEFERRED)
+        if f"{ref} is not pruned yet" in deferral.get("message", "") and self._may_be_deferred(address, deferral):
+            return True
+        ready = world.condition(owner)
+        is_stopped = ready.get("status") == "False" or ready.get("reason") == "OutsideWindow"
+        return not mended and bool(is_stopped or owner["spec"].get("suspend"))
+
+    def _may_be_deferred(self, address, deferral):
+        """Whether the reason that the condition gives can be true."""
+        ref = ObjectRef.of(self.world.live(address))
+        line = next(each for each in deferral["message"].splitlines() if each.startswith(f"{ref} "))
+        if "would go with it" in line or "still has objects in it" in line:
+            return any(address in containers_of(each) for each in self.world.api.objects) or self._is_unsettled()
+        if "cannot be built" in line:
+            return any(each.broken for each in self.repository.children)
+        if "needs it" in line:
+            return bool(self.world.api.all("kustomizations").keys() - self.wanted.keys() - FIXTURES)
+        return "prune exceeds" in line or ("take it over" in line and self._is_unsettled())
+
+    def _is_unsettled(self):
+        return any(
+            self.world.condition(each).get("reason") != "ReconciliationSucceeded" or each["spec"].get("suspend")
+            for each in self._kustomizations()
+        )
+
+    # All that is wanted is there
+
+    def differences(self):
+        """Lists how the cluster differs from a repository that has been mended."""
+        world, problems = self.world, self.unexplained(mended=True)
+        for address, (folder, obj) in self.wanted.items():
+            live, content = world.live(address), {name: value for name, value in obj.items() if name != "metadata"}
+            if not live or not content.items() <= live.items() or _owner(live) != folder.address:
+                problems.append(f"{address} is not as {folder.name} wants it: {live}")
+        for address, ks in world.api.all("kustomizations").items():
+            status, ready = ks.get("status", {}), world.condition(address)
+            state = ready.get("status"), status.get("lastAppliedRevision"), status.get("observedGeneration")
+            if state != ("True", world.revision, ks["metadata"]["generation"]):
+                problems.append(f"{address} is not Ready at {world.revision}: {ready}")
+            if ks["metadata"].get("annotations", {}).get(REQUESTED_AT) != status.get("lastHandledReconcileAt"):
+                problems.append(f"{address} has a request that was not handled")
+            listed = {ObjectRef.of(obj).id for folder, obj in self.wanted.values() if folder.address == address}
+            extra, deferral = world.inventory(address) - listed, world.deferral(address)
+            if not listed <= world.inventory(address) or deferral != ("HasContents" if extra else None):
+                problems.append(f"{address} has the inventory {world.inventory(address)}, deferred for {deferral}")
+        return problems
+
+    def _kustomizations(self):
+        return self.world.api.all("kustomizations").values()
+
+
+def _owner(obj):
+    labels = obj["metadata"].get("labels", {})
+    return Address("kustomizations", labels.get(OWNER_NAMESPACE), labels.get(OWNER_NAME))
+
+
+def _opts_out(obj):
+    return OPT_OUT.items() <= obj["metadata"].get("annotations", {}).items()
