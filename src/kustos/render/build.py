@@ -15,7 +15,7 @@ from kustos.render.scan import kustomization_files, scan
 from kustos.tree import FileTree
 
 # For each run of a plugin or helm. In the controller, `spec.timeout` bounds the whole build as well.
-_PROGRAM_SECONDS = 300
+PROGRAM_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ def _build(new_root: Callable[[Context], RootFolder], inputs: RenderInputs, opti
     if inputs.plugins or inputs.helm:
         from kustos.kustomize.external import ExternalPlugins
 
-        plugins = ExternalPlugins(inputs.plugins, inputs.helm, _PROGRAM_SECONDS)
+        plugins = ExternalPlugins(inputs.plugins, inputs.helm, PROGRAM_SECONDS)
     heard: list[BuildWarning] = []
     options = replace(options, keep_builtin_schema=True, legacy_order=False, warn=heard.append)
     open_root = functools.cache(lambda: new_root(Context(options)))
