@@ -108,8 +108,6 @@ def extensions_of(ks: Kustomization) -> Extensions:
     extensions = Extensions(**fields)
     if extensions.plan and not ks.spec.suspend:
         raise InvalidAnnotation(f"annotation {PREFIX}plan needs spec.suspend: true; remove the annotation to apply")
-    if extensions.drift is DriftMode.WATCH and ks.spec.kube_config:
-        raise InvalidAnnotation(f"annotation {PREFIX}drift: watch cannot follow a remote cluster (spec.kubeConfig)")
     return extensions
 
 

@@ -31,6 +31,8 @@ class ApplyOptions:
     concurrency: int = 4
     # The render's secrets. A refusal is also cleared of their earlier values, which only the live object has.
     masker: Masker = field(default_factory=Masker)
+    # Whether `concurrency` is only a starting point.
+    adaptive: bool = False
 
 
 @dataclass(frozen=True, slots=True)

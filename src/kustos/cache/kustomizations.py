@@ -66,9 +66,6 @@ class KustomizationCache:
         """Returns those whose inventory has objects in a namespace, or of a group and kind."""
         return self._resolve(self._holdings[cluster, container])
 
-    def has_objects_of(self, cluster: str, group_kind: tuple[str, str]) -> bool:
-        return any(self._holdings[cluster, group_kind])
-
     def ancestors_of(self, ks: Kustomization) -> Iterator[Kustomization]:
         """Yields the Kustomization that applies this one, and so on upwards."""
         seen = {ks.key}

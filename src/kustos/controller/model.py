@@ -140,6 +140,8 @@ class Succeeded:
 
     changes: ChangeSet
     pruned: Pruned
+    # What the next process needs in order to skip the objects that are verified.
+    seal: str = ""
 
 
 @dataclass(frozen=True)

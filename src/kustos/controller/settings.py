@@ -22,6 +22,8 @@ class Settings:
 
     concurrent: int = 4
     concurrent_ssa: int = 4
+    # Whether an apply may have more or fewer requests in flight than `concurrent_ssa`, to suit the server.
+    adaptive_ssa: bool = True
     http_retries: int = 9
     requeue_dependency: float = 30.0
     min_retry_delay: float = 0.75
@@ -61,6 +63,7 @@ class Settings:
             self.migrate_api_version,
             self.concurrent_ssa,
             masker,
+            self.adaptive_ssa,
         )
 
     @property

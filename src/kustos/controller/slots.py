@@ -21,7 +21,7 @@ class ApplyMode(enum.Enum):
 class DriftHandler:
     """Says what is done about a drift. This base class leaves it to the next reconciliation, as upstream does."""
 
-    def before_apply(self, request: ReconcileRequest, desired: DesiredState) -> ApplyMode:
+    def before_apply(self, request: ReconcileRequest, cluster: ClusterConnection, desired: DesiredState) -> ApplyMode:
         return ApplyMode.APPLY
 
     def after_apply(self, request: ReconcileRequest, changes: ChangeSet, report: Reporter) -> None:

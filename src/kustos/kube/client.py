@@ -11,6 +11,7 @@ from kustos.api.meta import Json, Key
 from kustos.kube.config import ClusterConfig, Headers
 from kustos.kube.discovery import Discovery
 from kustos.kube.errors import ApiError, KubeError
+from kustos.kube.pace import Pace
 from kustos.kube.resource import Resource
 from kustos.kube.transport import ATTEMPTS, REQUEST_TIMEOUT, Request, Transport
 
@@ -199,9 +200,10 @@ class TenantClient(BaseClient):
 class Cluster:
     """One API server. Its clients share connections and discovery."""
 
-    def __init__(self, config: ClusterConfig, transport: Transport | None = None) -> None:
+    def __init__(self, config: ClusterConfig, transport: Transport | None = None, *, most_in_flight: int = 0) -> None:
         self.config = config
-        self._transport = transport or Transport(config)
+        self.pace = Pace()
+        self._transport = transport or Transport(config, most_in_flight, self.pace)
         self.discovery = Discovery(self._transport)
         self.client = Client(self._transport, self.discovery)
 

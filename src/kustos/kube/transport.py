@@ -16,6 +16,7 @@ from kustos.api.backoff import backoff
 from kustos.api.errors import describe
 from kustos.kube.config import ClusterConfig, Headers
 from kustos.kube.errors import ApiError, Unreachable
+from kustos.kube.pace import Pace
 from kustos.kube.server_warnings import log_warnings
 from kustos.network import NetworkConfigError
 from kustos.network.proxy import parse_proxy
@@ -48,9 +49,10 @@ class Response(NamedTuple):
 
 
 class Transport:
-    def __init__(self, config: ClusterConfig, most_in_flight: int = 0) -> None:
+    def __init__(self, config: ClusterConfig, most_in_flight: int = 0, pace: Pace | None = None) -> None:
         """`most_in_flight` bounds requests, but not watches, for callers that nothing else bounds."""
         self.config = config
+        self._pace = pace or Pace()
         self._admission = asyncio.Semaphore(most_in_flight) if most_in_flight else contextlib.nullcontext()
         self._server = str(URL(config.server)).rstrip("/")
         url = URL(self._server)
@@ -80,8 +82,11 @@ class Transport:
                 with tracing.span(request.method, request=True) as span:
                     if span.recording:
                         span.set(_span_attributes(request, self.host))
-                    async with self._admission, await self._open(request, timeout) as reply:
-                        body = await reply.read()
+                    async with self._admission:
+                        started = asyncio.get_running_loop().time()
+                        async with await self._open(request, timeout) as reply:
+                            body = await reply.read()
+                    self._pace.record(started, reply.status)
                     span.set({"http.response.status_code": reply.status})
                     if reply.status >= 400 and reply.status != 404:
                         span.fail(str(reply.status))

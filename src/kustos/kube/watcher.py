@@ -22,7 +22,7 @@ from kustos.kube.client import BaseClient
 from kustos.kube.errors import ApiError, KubeError
 from kustos.kube.resource import Resource
 
-WATCH_SECONDS = (300, 600)
+WATCH_SECONDS = (900, 1800)
 SILENCE = 150.0  # Bookmarks come about once a minute at best.
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.2, 15.0
 RECONNECT_GRACE = 10.0

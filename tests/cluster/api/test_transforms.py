@@ -119,7 +119,7 @@ def test_the_origin_revision_reaches_status_and_history(flux):
     ks = flux.kustomization(source)
     status = ks.wait_ready()["status"]
     assert status["lastAppliedOriginRevision"] == origin
-    assert status["history"][0]["metadata"] == {"revision": revision, "originRevision": origin}
+    assert status["history"][0]["metadata"].items() >= {"revision": revision, "originRevision": origin}.items()
 
     source.commit({"a.yaml": config_map("b")})
     assert "lastAppliedOriginRevision" not in ks.wait_ready()["status"]

@@ -77,7 +77,8 @@ def test_history_holds_the_last_five_builds(flux):
         revisions.insert(0, app.source.commit({"a.yaml": config_map("a", {"version": str(version)})}))
         history = app.wait_ready()["status"]["history"]
 
-    assert [entry["metadata"] for entry in history] == [{"revision": revision} for revision in revisions]
+    assert [entry["metadata"]["revision"] for entry in history] == revisions
+    assert [entry["metadata"].keys() for entry in history[1:]] == [{"revision"}] * 4
     assert len({entry["digest"] for entry in history}) == 5
     for entry in history:
         assert re.fullmatch("sha256:[0-9a-f]{64}", entry["digest"])
@@ -90,7 +91,7 @@ def test_a_revision_that_changes_no_object_is_still_recorded(flux):
     app = flux.deploy(FILES)
     revision = app.source.update({"README.md": "Hello"})
     (entry,) = app.wait_ready()["status"]["history"]
-    assert entry["metadata"] == {"revision": revision}
+    assert entry["metadata"]["revision"] == revision
     assert entry["totalReconciliations"] >= 2
 
 

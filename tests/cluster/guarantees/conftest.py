@@ -5,6 +5,7 @@ import pytest
 from tests.cluster.guarantees.helpers import flags
 from tests.support.controller import OTHER_PROGRAM, Controller
 from tests.support.fault_proxy import FaultProxy
+from tests.support.manifests import secret
 from tests.support.receiver import Receiver
 
 
@@ -49,3 +50,11 @@ def alerts(flux, receiver):
 
     here = flux.namespace
     return alerts
+
+
+@pytest.fixture
+def remote(flux, api, tmp_path):
+    """A second way into the same API server stands for a remote cluster."""
+    with FaultProxy(flux.plane, tmp_path) as remote:
+        api.create(secret("remote", {"value": remote.kubeconfig.read_text()}))
+        yield remote

@@ -1,6 +1,9 @@
+import time
+
 from tests.support.controller import OTHER_PROGRAM
 from tests.support.kustomization import KIND, Kustomization
 from tests.support.manifests import config_map, manifest
+from tests.support.waiting import eventually
 
 OWNER = "kustomize.toolkit.fluxcd.io/name"
 FORCE = {"kustomize.toolkit.fluxcd.io/force": "enabled"}
@@ -43,3 +46,19 @@ def child(api, name, source):
 
 def one_of(*values):
     return lambda value: value in values
+
+
+def next_run(proxy, app):
+    """A run that no request and no change of its files has asked for. Returns its dry-runs."""
+    start = time.monotonic()
+    app.source.update({"unread.txt": str(start)})
+    app.wait(lambda obj: obj["status"]["lastAttemptedRevision"] == app.source.revision and is_over(obj))
+    return proxy.seen(start, dry_run=True)
+
+
+def is_over(obj):
+    return all(each["status"] != "Unknown" for each in obj["status"]["conditions"])
+
+
+def until_skipping(proxy, app):
+    eventually(lambda: not next_run(proxy, app), what="a run with no dry-run")

@@ -3,10 +3,7 @@
 import contextlib
 import sys
 
-import pytest
-
 from tests.cluster.guarantees.helpers import config_maps
-from tests.support.fault_proxy import FaultProxy
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, secret
 from tests.support.remotes import http_server
@@ -26,14 +23,6 @@ def assert_others_go_on(flux):
     app.source.commit(config_maps("quicker"))
     app.wait_ready()
     assert flux.controller.probe("/healthz") == 200
-
-
-@pytest.fixture
-def remote(flux, api, tmp_path):
-    """A second way into the same API server stands for a remote cluster."""
-    with FaultProxy(flux.plane, tmp_path) as remote:
-        api.create(secret("remote", {"value": remote.kubeconfig.read_text()}))
-        yield remote
 
 
 def test_a_stalled_artifact_server(flux):

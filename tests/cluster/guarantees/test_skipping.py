@@ -5,28 +5,12 @@ import time
 import pytest
 
 from kustos.localcluster.crds import schemaless_crd
-from tests.cluster.guarantees.helpers import OWNER, child, config_maps, custom, flags
+from tests.cluster.guarantees.helpers import OWNER, child, config_maps, custom, flags, next_run, until_skipping
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, manifest, secret, service, service_account
 from tests.support.waiting import eventually
 
 RBAC = "rbac.authorization.k8s.io"
-
-
-def next_run(proxy, app):
-    """A run that no request and no change of its files has asked for. Returns its dry-runs."""
-    start = time.monotonic()
-    app.source.update({"unread.txt": str(start)})
-    app.wait(lambda obj: obj["status"]["lastAttemptedRevision"] == app.source.revision and is_over(obj))
-    return proxy.seen(start, dry_run=True)
-
-
-def is_over(obj):
-    return all(each["status"] != "Unknown" for each in obj["status"]["conditions"])
-
-
-def until_skipping(proxy, app):
-    eventually(lambda: not next_run(proxy, app), what="a run with no dry-run")
 
 
 def test_a_drift_or_deletion_of_any_object_is_undone_by_the_next_run(flux, api, proxy):

@@ -64,7 +64,6 @@ def test_a_bad_value_is_named(key, value):
         ({"Kustos/Drift": "watch"}, {}, "did you mean kustos/drift"),
         ({"kustos/zzz": ""}, {}, "the known ones are"),
         ({"kustos/plan": "true"}, {}, "needs spec.suspend"),
-        ({"kustos/drift": "watch"}, {"kubeConfig": {"secretRef": {"name": "remote"}}}, "remote cluster"),
     ],
 )
 def test_unknown_keys_and_bad_combinations(annotations, spec, cause):

@@ -83,7 +83,13 @@ _NO_THROTTLE = "Needless: the API server's own flow control sets the pace, as it
 
 UPSTREAM_FLAGS = [
     Flag("concurrent", INT, "4", "How many reconciliations work at once. One that only waits does not count."),
-    Flag("concurrent-ssa", INT, "4", "How many objects of one reconciliation are compared with the cluster at once."),
+    Flag(
+        "concurrent-ssa",
+        INT,
+        "4",
+        "How many objects of one reconciliation are compared with the cluster at once. "
+        "Unless it is given, kustos sends more to a distant server, and fewer to one that answers 429.",
+    ),
     Flag(
         "custom-apply-stage-kinds",
         Value("kinds", _group_kinds),

@@ -1,7 +1,7 @@
 """From the controller's arguments and environment to its settings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -43,8 +43,9 @@ def interpret(arguments: Sequence[str], environment: Mapping[str, str]) -> Invoc
     namespace = environment.get("RUNTIME_NAMESPACE", "")
     if not flags["watch-all-namespaces"] and not namespace:
         warnings.append("watching all namespaces: --watch-all-namespaces=false needs RUNTIME_NAMESPACE")
+    is_ssa_given = any(each.partition("=")[0] == "--concurrent-ssa" for each in arguments)
     return Invocation(
-        settings=_settings(flags, gates, namespace),
+        settings=replace(_settings(flags, gates, namespace), adaptive_ssa=not is_ssa_given),
         options=ProcessOptions(
             metrics_address=flags["metrics-addr"],
             health_address=flags["health-addr"],

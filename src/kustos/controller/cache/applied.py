@@ -1,28 +1,41 @@
-"""The metadata of applied objects, from one watch for each kind, selected by the owner label.
+"""The metadata of the objects applied to one cluster, from one watch for each kind, selected by the owner label.
 
-The watches run as the controller. So they only tell a reconciliation to look again, and it then reads as the tenant.
+In the controller's own cluster the watches run as the controller. So they only tell a reconciliation to look again, and
+it then reads as the tenant. In a remote cluster they run as the Kustomization's identity.
+
+An open watch costs a socket, and a list for each audit. So only the largest kinds stay watched while nothing uses them.
+Any other is listed again when a reconciliation is about to rely on it, which is no dearer than one audit.
 """
 
 import asyncio
+import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
+import structlog
 
+from kustos.api.clock import Clock
 from kustos.api.meta import Json, Key
 from kustos.api.names import OWNER_NAME
 from kustos.api.refs import ObjectRef
 from kustos.apply.fingerprint import fingerprint
 from kustos.controller.background import Background
-from kustos.kube.client import Client
-from kustos.kube.errors import ApiError
+from kustos.kube.client import BaseClient
+from kustos.kube.errors import KubeError, has_code
 from kustos.kube.resource import Resource
 from kustos.kube.watcher import Scope, Watcher
 
 # Told an object's new resourceVersion, which is empty once it is gone.
 Subscriber = Callable[[ObjectRef, str], None]
+
+ALWAYS_WATCHED = 15
+UNUSED_AFTER = 30.0
+FIRST_LIST_PATIENCE = 10.0
+
+_log = structlog.get_logger()
 
 
 class ObservedVersion(NamedTuple):
@@ -35,6 +48,7 @@ class _Kind:
     watcher: Watcher
     # None for a watch that is borrowed.
     task: asyncio.Task[None] | None
+    used_at: float
     objects: dict[Key, ObservedVersion] = field(default_factory=dict)
 
 
@@ -46,38 +60,64 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class AppliedCache:
-    def __init__(self, client: Client, tasks: Background, audit_interval: float) -> None:
-        # Told of each object that may have drifted.
-        self.drift_listeners: list[Callable[[ObjectRef], None]] = []
+    def __init__(self, client: BaseClient, tasks: Background, audit_interval: float, clock: Clock) -> None:
+        # Told of each object that may have drifted. There is one for each name under which the cluster is known.
+        self.drift_listeners: dict[str, Callable[[ObjectRef], None]] = {}
         self._client = client
         self._tasks = tasks
         self._audit_interval = audit_interval
+        self._clock = clock
         self._kinds: dict[tuple[str, str], _Kind] = {}
         self._subscribers: dict[ObjectRef, list[Subscriber]] = {}
+        self._pins: dict[Key, Collection[tuple[str, str]]] = {}
 
-    def follow(self, resource: Resource) -> None:
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self._pins)
+
+    def follow(self, resource: Resource) -> Watcher:
         """Starts watching a kind, unless it is watched already."""
-        kind = self._kinds.get((resource.group, resource.kind))
-        if kind:
-            failure = kind.watcher.failure
-            if not (kind.task and isinstance(failure, ApiError) and failure.code == 404):
-                return
-            kind.task.cancel()  # Its version was no longer served, and `resource` has just been seen to work.
+        if kind := self._kinds.get((resource.group, resource.kind)):
+            kind.used_at = self._clock.monotonic()
+            # After a 404 its version is no longer served, and `resource` has just been seen to work.
+            if not (kind.task and (kind.task.done() or has_code(kind.watcher.failure, 404))):
+                return kind.watcher
+            kind.task.cancel()
         scope = Scope(resource, selector=OWNER_NAME, metadata_only=True)
         watcher = Watcher(self._client, scope, audit_interval=self._audit_interval)
-        self.listen_to(watcher, self._tasks.spawn(watcher.run()))
+        self.listen_to(watcher, self._tasks.spawn(_run(watcher)))
+        return watcher
+
+    async def prepare(self, resources: Iterable[Resource]) -> None:
+        """Watches the kinds, and waits a little for those that have not been listed yet."""
+        if starting := [watcher for each in resources if not (watcher := self.follow(each)).attempted.is_set()]:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(FIRST_LIST_PATIENCE):
+                    for watcher in starting:
+                        await watcher.attempted.wait()
 
     def listen_to(self, watcher: Watcher, task: asyncio.Task[None] | None = None) -> None:
         """Takes a kind's objects from a watch that has not started yet. With no task, someone else runs it."""
         resource = watcher.scope.resource
-        kind = self._kinds[resource.group, resource.kind] = _Kind(watcher, task)
+        kind = self._kinds[resource.group, resource.kind] = _Kind(watcher, task, self._clock.monotonic())
         watcher.listeners.append(functools.partial(self._heard, resource, kind))
 
-    def retain(self, needed: Callable[[tuple[str, str]], bool]) -> None:
-        for group_kind, kind in list(self._kinds.items()):
-            if kind.task and not needed(group_kind):
-                kind.task.cancel()
-                del self._kinds[group_kind]
+    def pin(self, owner: Key, kinds: Collection[tuple[str, str]]) -> None:
+        """Keeps these kinds watched however long nothing uses them, in place of the owner's earlier ones."""
+        self._pins.pop(owner, None)
+        if kinds:
+            self._pins[owner] = kinds
+
+    def close_unused(self) -> None:
+        """Ends the watches that nothing has used of late, but for those of the largest kinds."""
+        by_size = sorted(self._kinds, key=lambda each: -len(self._kinds[each].objects))
+        kept = {each for each in by_size[:ALWAYS_WATCHED] if self._kinds[each].objects}
+        kept.update(*self._pins.values(), (ref.group_kind for ref in self._subscribers))
+        before = self._clock.monotonic() - UNUSED_AFTER
+        self._close([each for each, kind in self._kinds.items() if each not in kept and kind.used_at < before])
+
+    def close(self) -> None:
+        self._close(list(self._kinds))
 
     def invalidate(self) -> None:
         """Distrusts every watch until it has listed again."""
@@ -104,6 +144,12 @@ class AppliedCache:
             if not self._subscribers[ref]:
                 del self._subscribers[ref]
 
+    def _close(self, group_kinds: list[tuple[str, str]]) -> None:
+        for group_kind in group_kinds:
+            if task := self._kinds[group_kind].task:
+                task.cancel()
+                del self._kinds[group_kind]
+
     def _heard(self, resource: Resource, kind: _Kind, key: Key, body: bytes | None) -> None:
         before, now = kind.objects.get(key), None
         metadata = _decode_head(body).metadata if body else {}
@@ -116,5 +162,15 @@ class AppliedCache:
         for subscriber in self._subscribers.get(ref, ()):
             subscriber(ref, now.resource_version if now else "")
         if not (before and now and before.fingerprint == now.fingerprint):
-            for listener in self.drift_listeners:
+            for listener in self.drift_listeners.values():
                 listener(ref)
+
+
+async def _run(watcher: Watcher) -> None:
+    try:
+        await watcher.run()
+    except Exception as error:  # A remote server is a tenant's, and nothing that it answers may end the controller.
+        _log.warning("cannot watch", kind=watcher.scope.resource.kind, error=type(error).__name__)
+        watcher.invalidate()
+        watcher.failure = KubeError("the watch has ended")
+        watcher.attempted.set()

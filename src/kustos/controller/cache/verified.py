@@ -3,10 +3,10 @@
 An object's dry-run is skipped while two things are as they were when the server last showed the object to be as
 desired: the digest of its render, and the fingerprint of its live metadata, which a watch keeps current. RBAC,
 admission webhooks and defaults can change without touching either, so everything is verified again once in each
-`--verify-interval`, and after a spec change, a failure or a request.
+`--verify-interval`, and after a spec change, a failure or a request. `seal.py` carries the cache over a restart.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 from kustos.api.refs import ObjectRef
@@ -23,14 +23,22 @@ class Verified(NamedTuple):
 class VerifiedCache:
     """Written by whoever holds `ObjectState.writing`, and through `mark_healthy` by the health waiter."""
 
-    __slots__ = ("_expires_at", "_generation", "_healthy", "_objects")
+    __slots__ = ("_healthy", "_objects", "_subject", "expires_at")
 
     def __init__(self) -> None:
         self._objects: dict[ObjectRef, Verified] = {}
         # The resourceVersion at which each object was found healthy.
         self._healthy: dict[ObjectRef, str] = {}
-        self._generation = 0
-        self._expires_at = 0.0
+        self._subject: Hashable = None
+        self.expires_at = 0.0
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether this process has neither verified nor distrusted anything of the Kustomization yet."""
+        return self._subject is None
 
     def get(self, ref: ObjectRef) -> Verified | None:
         return self._objects.get(ref)
@@ -38,8 +46,8 @@ class VerifiedCache:
     def put(self, ref: ObjectRef, verified: Verified) -> None:
         self._objects[ref] = verified
 
-    def was_healthy(self, ref: ObjectRef, resource_version: str) -> bool:
-        return self._healthy.get(ref) == resource_version
+    def healthy_version(self, ref: ObjectRef) -> str | None:
+        return self._healthy.get(ref)
 
     def mark_healthy(self, ref: ObjectRef, resource_version: str | None) -> None:
         """Notes the version at which an object is healthy, or with None, that it is not."""
@@ -48,13 +56,17 @@ class VerifiedCache:
         else:
             self._healthy[ref] = resource_version
 
-    def renew_if_due(self, generation: int, now: float, lifetime: float) -> None:
-        """Forgets everything if the spec has changed or the lifetime is over, and then starts a new one."""
-        if generation != self._generation or now >= self._expires_at:
+    def renew_if_due(self, subject: Hashable, now: float, lifetime: float) -> None:
+        """Forgets everything and starts a new lifetime, if the last is over or was for another spec or identity."""
+        if subject != self._subject or now >= self.expires_at:
             self.invalidate()
-            self._generation, self._expires_at = generation, now + lifetime
+            self._subject, self.expires_at = subject, now + lifetime
+
+    def expire_by(self, moment: float) -> None:
+        self.expires_at = min(self.expires_at, moment)
 
     def invalidate(self) -> None:
+        self._subject = self._subject or ()
         self._objects.clear()
         self._healthy.clear()
 

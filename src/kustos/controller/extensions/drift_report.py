@@ -8,6 +8,7 @@ from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.names import DRIFTED, Reason
 from kustos.apply.change import Action, Change
+from kustos.controller.inputs.clusters import ClusterConnection
 from kustos.controller.model import ChangeSet, DesiredState, ReconcileRequest
 from kustos.controller.reporting.reporter import Reporter
 from kustos.controller.slots import ApplyMode, DriftHandler
@@ -16,7 +17,7 @@ _DRIFTED = Gauge("kustos_drifted_objects", "Objects that differ from their sourc
 
 
 class DriftReporter(DriftHandler):
-    def before_apply(self, request: ReconcileRequest, desired: DesiredState) -> ApplyMode:
+    def before_apply(self, request: ReconcileRequest, cluster: ClusterConnection, desired: DesiredState) -> ApplyMode:
         """Only looks where this very revision, spec and render have been applied before."""
         ks, history = request.kustomization, request.kustomization.status.history
         applied_before = (

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -24,12 +25,12 @@ from kustos.apply.execute import execute
 from kustos.apply.fingerprint import fingerprint
 from kustos.apply.order import sort_key
 from kustos.apply.writer import Writer
-from kustos.cache.kustomizations import LOCAL, KustomizationCache
+from kustos.cache.kustomizations import KustomizationCache, cluster_of
 from kustos.controller.background import Background
 from kustos.controller.cache.applied import AppliedCache
 from kustos.controller.cache.state import ObjectState
 from kustos.controller.cache.verified import Verified
-from kustos.controller.inputs.clusters import Clusters
+from kustos.controller.inputs.clusters import ClusterConnection, Clusters
 from kustos.controller.model import ChangeSet, DesiredState, ReconcileRequest
 from kustos.controller.reporting.announcer import Announcer
 from kustos.controller.reporting.reporter import Reporter
@@ -59,6 +60,7 @@ class _Watched:
 
     ks: Kustomization
     state: ObjectState
+    cache: AppliedCache
     masker: Masker = field(default_factory=Masker)
     desired: dict[ObjectRef, DesiredObject] = field(default_factory=dict)
     dirty: set[ObjectRef] = field(default_factory=set)
@@ -72,7 +74,6 @@ class DriftWatcher(DriftHandler):
         self,
         kustomizations: KustomizationCache,
         states: Mapping[Key, ObjectState],
-        applied: AppliedCache,
         clusters: Clusters,
         recorder: Recorder,
         tasks: Background,
@@ -81,7 +82,6 @@ class DriftWatcher(DriftHandler):
     ) -> None:
         self._kustomizations = kustomizations
         self._states = states
-        self._applied = applied
         self._clusters = clusters
         self._recorder = recorder
         self._tasks = tasks
@@ -90,11 +90,16 @@ class DriftWatcher(DriftHandler):
         self._watched: dict[Key, _Watched] = {}
         self._workers = asyncio.Semaphore(settings.concurrent)
 
-    def before_apply(self, request: ReconcileRequest, desired: DesiredState) -> ApplyMode:
+    def before_apply(self, request: ReconcileRequest, cluster: ClusterConnection, desired: DesiredState) -> ApplyMode:
         """Registers the Kustomization now, so that a drift during the apply is corrected after it."""
         ks = request.kustomization
-        if (watched := self._watched.get(ks.key)) is None or not _is_same_setup(watched.ks, ks):
-            watched = self._watched[ks.key] = _Watched(ks, request.state)
+        watched = self._watched.get(ks.key)
+        if watched is None or watched.cache is not cluster.applied or not _is_same_setup(watched.ks, ks):
+            self._forget(ks.key)
+            watched = self._watched[ks.key] = _Watched(ks, request.state, cluster.applied)
+            cluster.applied.drift_listeners.setdefault(
+                cluster.name, functools.partial(self._may_have_drifted, cluster.name)
+            )
         # Until this apply is through, some objects are still those of the render before.
         watched.masker = desired.masker if ks.is_ready or not watched.desired else desired.masker | watched.masker
         return ApplyMode.APPLY
@@ -108,16 +113,22 @@ class DriftWatcher(DriftHandler):
         else:
             settled = (*(each for each in changes.entries if not each.action.mutates), *changes.applied)
             watched.desired |= {each.ref: each.desired for each in settled}
+        watched.cache.pin(request.key, {ref.group_kind for ref in watched.desired})
 
     def changed(self, key: Key, _old: Kustomization | None, _new: Kustomization | None) -> None:
         """Stops watching once the Kustomization is edited, deleted or moved to another shard."""
         if (watched := self._watched.get(key)) and self._current(watched) is None:
-            del self._watched[key]
+            self._forget(key)
+
+    def _forget(self, key: Key) -> None:
+        if watched := self._watched.pop(key, None):
+            watched.cache.pin(key, ())
+            watched.desired.clear()
             watched.dirty.clear()
             watched.alarm.set()
 
-    def may_have_drifted(self, ref: ObjectRef) -> None:
-        for ks in self._kustomizations.claimants_of(LOCAL, ref.id) if self._watched else ():
+    def _may_have_drifted(self, cluster: str, ref: ObjectRef) -> None:
+        for ks in self._kustomizations.claimants_of(cluster, ref.id) if self._watched else ():
             if watched := self._watched.get(ks.key):
                 watched.dirty.add(ref)
                 watched.alarm.set()
@@ -134,7 +145,9 @@ class DriftWatcher(DriftHandler):
                     async with asyncio.timeout_at(min(due.values()) + 0.001):
                         await watched.alarm.wait()
                 continue
-            async with watched.state.writing, self._workers:
+            # A remote cluster that does not answer must not keep the others' drifts waiting.
+            worker = contextlib.nullcontext() if watched.ks.spec.kube_config else self._workers
+            async with watched.state.writing, worker:
                 watched.dirty.difference_update(ready)
                 corrected = [change for ref in ready if (change := await self._correct(watched, ref))]
             if corrected:
@@ -154,7 +167,7 @@ class DriftWatcher(DriftHandler):
 
     async def _correct(self, watched: _Watched, ref: ObjectRef) -> Change | None:
         ks, desired, verified = self._current(watched), watched.desired.get(ref), watched.state.verified.get(ref)
-        observed = self._applied.observed(ref)
+        observed = watched.cache.observed(ref)
         if ks is None or desired is None or (observed and verified and observed.fingerprint == verified.fingerprint):
             return None
         options = self._settings.apply_options(ks, watched.masker)
@@ -162,7 +175,7 @@ class DriftWatcher(DriftHandler):
             async with self._clusters.connect(ks) as cluster:
                 change, live, _ = await dry_run(cluster.client, desired, options)
                 if live and self._has_new_owner(ks, ref, live):
-                    del watched.desired[ref]
+                    watched.desired.pop(ref, None)
                     return None
                 # A recreation deletes, and so is left to a full reconciliation.
                 if (
@@ -190,7 +203,9 @@ class DriftWatcher(DriftHandler):
     def _has_new_owner(self, ks: Kustomization, ref: ObjectRef, live: Json) -> bool:
         """Whether another Kustomization has taken the object over. A label edited by hand is only a drift."""
         owner = owner_of(live["metadata"].get("labels"))
-        return owner != ks.key and any(each.key == owner for each in self._kustomizations.claimants_of(LOCAL, ref.id))
+        return owner != ks.key and any(
+            each.key == owner for each in self._kustomizations.claimants_of(cluster_of(ks), ref.id)
+        )
 
     def _pause(self, watched: _Watched, ref: ObjectRef, least: int = 0) -> float:
         """Counts a correction, and returns how long the next one must wait."""

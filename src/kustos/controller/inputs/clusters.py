@@ -1,9 +1,10 @@
 """Connections to the cluster that a Kustomization applies to, under the identity that it has there."""
 
+import asyncio
 import contextlib
 import hashlib
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kustos.api.clock import Clock
@@ -11,6 +12,7 @@ from kustos.api.errors import ReconcileError
 from kustos.api.kustomization import Kustomization, SecretKeyReference
 from kustos.api.meta import Key
 from kustos.cache.kustomizations import LOCAL, cluster_of
+from kustos.controller.background import Background
 from kustos.controller.cache.applied import AppliedCache
 from kustos.controller.settings import Settings
 from kustos.credentials import Credentials
@@ -19,8 +21,8 @@ from kustos.kube.config import ClusterConfig
 from kustos.kube.errors import KubeError
 from kustos.kube.kubeconfig import tenant_config
 from kustos.kube.kubeconfig_secret import read_kubeconfig
+from kustos.kube.pace import MOST_IN_FLIGHT, Pace
 from kustos.kube.resource import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS
-from kustos.kube.transport import Transport
 from kustos.scheduler import WorkItem
 
 IDLE_CONNECTION = 900.0
@@ -34,48 +36,63 @@ class ClusterConnection(NamedTuple):
     client: TenantClient
     # LOCAL, or the name of the kubeconfig that leads there.
     name: str
-    # None for a remote cluster, where nothing is watched and so nothing is skipped.
-    applied: AppliedCache | None
+    applied: AppliedCache
+    pace: Pace
+    # Changes when the kubeconfig does. Empty for the controller's own cluster.
+    identity: Hashable = ()
 
 
 @dataclass
 class _Remote:
+    """One kubeconfig's connection, which all Kustomizations with that very kubeconfig share."""
+
     cluster: Cluster
+    # By the user that is impersonated, since one identity must learn nothing from another's watches.
+    caches: dict[str, AppliedCache] = field(default_factory=dict)
     users: int = 0
     used_at: float = 0.0
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.users) or any(each.is_pinned for each in self.caches.values())
 
 
 class Clusters:
     def __init__(
         self,
         local: Cluster,
-        applied: AppliedCache,
         credentials: Credentials,
+        tasks: Background,
         settings: Settings,
         fence: Fence,
         clock: Clock,
     ) -> None:
+        self.local_cache = AppliedCache(local.client, tasks, settings.audit_interval, clock)
         self._local = local
-        self._applied = applied
         self._credentials = credentials
+        self._tasks = tasks
         self._settings = settings
         self._fence = fence
         self._clock = clock
-        # By the reference and what it held, so that tenants share nothing and a new kubeconfig is a new connection.
-        self._remotes: dict[tuple[str, object], _Remote] = {}
+        # By what the kubeconfig holds, so that a new one is a new connection.
+        self._remotes: dict[Hashable, _Remote] = {}
 
     @contextlib.asynccontextmanager
     async def connect(self, ks: Kustomization, work: WorkItem | None = None) -> AsyncIterator[ClusterConnection]:
         """Connects as the Kustomization's identity. A reconciliation soon gives up its worker for a remote cluster."""
         user, name = ks.user(self._settings.default_service_account), cluster_of(ks)
         if name == LOCAL:
-            yield ClusterConnection(self._local.tenant(user, ks.timeout), LOCAL, self._applied)
+            yield ClusterConnection(self._local.tenant(user, ks.timeout), LOCAL, self.local_cache, self._local.pace)
             return
         async with work.release_worker(after=REMOTE_RELEASE_AFTER, peer=name) if work else contextlib.nullcontext():
-            remote = await self._remote(ks)
+            identity, remote = await self._remote(ks)
+            if user not in remote.caches:
+                watching, interval = remote.cluster.tenant(user), self._settings.audit_interval
+                remote.caches[user] = AppliedCache(watching, self._tasks, interval, self._clock)
             remote.users += 1
             try:
-                yield ClusterConnection(remote.cluster.tenant(user, ks.timeout), name, None)
+                client = remote.cluster.tenant(user, ks.timeout)
+                yield ClusterConnection(client, name, remote.caches[user], remote.cluster.pace, identity)
             finally:
                 remote.users -= 1
                 remote.used_at = self._clock.monotonic()
@@ -97,35 +114,45 @@ class Clusters:
         return f"the KubeConfig {resource.kind} '{key}' is not found" if gone else ""
 
     async def close_idle(self) -> None:
+        """Ends the watches and the connections that nothing has used of late."""
+        for cache in (
+            self.local_cache,
+            *(each for remote in self._remotes.values() for each in remote.caches.values()),
+        ):
+            cache.close_unused()
         before = self._clock.monotonic() - IDLE_CONNECTION
-        await self._close([key for key, each in self._remotes.items() if not each.users and each.used_at < before])
+        await self._close([key for key, each in self._remotes.items() if not each.is_in_use and each.used_at < before])
 
     async def close(self) -> None:
         await self._close(list(self._remotes))
 
-    async def _close(self, keys: list[tuple[str, object]]) -> None:
+    async def _close(self, keys: list[Hashable]) -> None:
         for remote in [self._remotes.pop(key) for key in keys]:
+            for cache in remote.caches.values():
+                cache.close()
             await remote.cluster.close()
 
-    async def _remote(self, ks: Kustomization) -> _Remote:
+    async def _remote(self, ks: Kustomization) -> tuple[Hashable, _Remote]:
+        """Returns the connection for a Kustomization's kubeconfig, and the key that it is kept under."""
         assert ks.spec.kube_config
+        key: Hashable
         if reference := ks.spec.kube_config.secret_ref:
             try:
                 data = await read_kubeconfig(self._local.client, ks.key.namespace, reference)
             except KubeError as error:
                 raise ReconcileError(str(error), transient=error.transient) from error
-            return self._open(ks, hashlib.sha256(data).digest(), lambda: self._sanitised(data, reference))
-        config = await self._credentials.cluster_config(ks)
-        return self._open(ks, config, lambda: config)
-
-    def _open(self, ks: Kustomization, content: object, configure: Callable[[], ClusterConfig]) -> _Remote:
-        key = cluster_of(ks), content
+            if (key := hashlib.sha256(data).digest()) in self._remotes:
+                return key, self._remotes[key]
+            # In a thread, since loading certificates for dozens of clusters would stall the event loop.
+            config = await asyncio.to_thread(self._sanitised, data, reference)
+        else:
+            key = config = await self._credentials.cluster_config(ks)
         if key not in self._remotes:
-            config = self._fence(configure())
             # Reconciliations of a remote cluster hold no worker for long, so their requests are bounded here.
-            transport = Transport(config, self._settings.concurrent * self._settings.concurrent_ssa)
-            self._remotes[key] = _Remote(Cluster(config, transport))
-        return self._remotes[key]
+            settings = self._settings
+            most = max(settings.concurrent * settings.concurrent_ssa, MOST_IN_FLIGHT if settings.adaptive_ssa else 0)
+            self._remotes[key] = _Remote(Cluster(self._fence(config), most_in_flight=most))
+        return key, self._remotes[key]
 
     def _sanitised(self, data: bytes, reference: SecretKeyReference) -> ClusterConfig:
         settings = self._settings

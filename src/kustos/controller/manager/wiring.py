@@ -11,9 +11,8 @@ import structlog
 from kustos.api.clock import Clock
 from kustos.api.meta import Key
 from kustos.artifacts import ArtifactStore
-from kustos.cache.kustomizations import LOCAL, KustomizationCache
+from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.background import Background
-from kustos.controller.cache.applied import AppliedCache
 from kustos.controller.cache.peers import Peers
 from kustos.controller.cache.sources import Sources
 from kustos.controller.cache.wakeups import Wakeups
@@ -91,14 +90,13 @@ class Controller:
             client, everyone, self._kustomizations.store.from_watch, audit_interval=settings.audit_interval
         )
         self._sources = Sources(client, settings, clock)
-        self._applied = AppliedCache(client, self._tasks, settings.audit_interval)
+        self._clusters = Clusters(cluster, self._credentials, self._tasks, settings, fence, clock)
         if not everyone.namespace:
-            self._applied.listen_to(self._watcher)
+            self._clusters.local_cache.listen_to(self._watcher)
         self._triggers = Triggers(self._kustomizations, self.scheduler, recorder, settings, clock)
         self.states = self._triggers.states
         self._wakeups = Wakeups(self._kustomizations, self.scheduler)
         self._peers = Peers(self._kustomizations, self.states, self._sources, self.scheduler)
-        self._clusters = Clusters(cluster, self._applied, self._credentials, settings, fence, clock)
         self._inputs = RenderInputsReader(client, self._credentials, settings)
         self._artifacts = Artifacts(self._store, self._renderer, self._kustomizations, self.scheduler, self._wakeups)
         examiner = Examiner(self._peers, self._sources, self._store, self._renderer, self._inputs, self._clusters)
@@ -176,7 +174,6 @@ class Controller:
         watcher = DriftWatcher(
             kustomizations,
             self.states,
-            self._applied,
             self._clusters,
             self._recorder,
             self._tasks,
@@ -185,7 +182,6 @@ class Controller:
         )
         reporter = DriftReporter()
         kustomizations.listeners += [watcher.changed, reporter.changed]
-        self._applied.drift_listeners.append(watcher.may_have_drifted)
         return Policies(self._client, self._clusters, waiters, dependencies, watcher, reporter)
 
     def _temporary_folder(self) -> Path:
@@ -206,7 +202,7 @@ class Controller:
         _log.warning("the API server has gone back in time, as after a restore of etcd; listing everything again")
         for watcher in (self._watcher, *self._sources.watchers.values()):
             watcher.invalidate()
-        self._applied.invalidate()
+        self._clusters.local_cache.invalidate()
 
     async def _start(self) -> None:
         spawn = self._tasks.spawn
@@ -245,7 +241,6 @@ class Controller:
             await asyncio.sleep(HOUSEKEEPING)
             self._lookahead.expire()
             self._recorder.retain({state.uid for state in self.states.values()})
-            self._applied.retain(lambda kind: self._kustomizations.has_objects_of(LOCAL, kind))
             await self._clusters.close_idle()
 
     async def _time_the_loop(self) -> None:

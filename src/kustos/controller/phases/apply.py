@@ -1,6 +1,5 @@
 """Applies a render stage by stage: dry-run all of a stage, record it in the inventory, and only then change it."""
 
-import random
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -24,6 +23,7 @@ from kustos.cache.kustomizations import LOCAL, KustomizationCache
 from kustos.controller.cache.verified import Verified
 from kustos.controller.inputs.clusters import ClusterConnection
 from kustos.controller.model import ChangeSet, DesiredState, ReconcileRequest
+from kustos.controller.phases.resume import Resumption
 from kustos.controller.settings import Settings
 from kustos.controller.waiting.health_waiter import Waiters
 from kustos.health import HealthRules, State
@@ -48,6 +48,7 @@ class ApplyPhase:
         self._kustomizations = kustomizations
         self._waiters = waiters
         self._settings = settings
+        self.resumption = Resumption(settings, waiters.clock)
 
     @traced("apply")
     async def run(
@@ -59,12 +60,16 @@ class ApplyPhase:
         write_ahead: WriteAhead | None,
     ) -> ChangeSet:
         """Applies the objects. Without `write_ahead` it cannot write, and only finds out what would change."""
-        verified, now = request.state.verified, self._waiters.clock.monotonic()
-        lifetime = self._settings.verify_interval * random.uniform(0.75, 1)
-        verified.renew_if_due(request.kustomization.metadata.generation, now, lifetime)
+        verified = request.state.verified
         options = self._settings.apply_options(request.kustomization, desired.masker)
         applier = _Applier(request, cluster, rules, write_ahead, self._kustomizations, self._waiters, options)
-        changes = await applier.apply(desired.objects)
+        try:
+            await self.resumption.prepare(request, cluster, desired)
+        except KubeError as error:
+            changes = ChangeSet(error=error)
+        else:
+            with cluster.pace.shared():
+                changes = await applier.apply(desired.objects)
         if changes.error:
             verified.invalidate()
         elif changes.complete:
@@ -129,6 +134,10 @@ class _Applier:
             await self._await_readiness(changes)
         return True
 
+    def _concurrency(self) -> int:
+        usual = self._options.concurrency
+        return self._cluster.pace.share(usual) if self._options.adaptive else usual
+
     def _must_track_first(self, change: Change) -> bool:
         """Whether the object could end up in no inventory at all, should this apply fail.
 
@@ -175,7 +184,7 @@ class _Applier:
                 await self._confirm(change, live)
             self._require_time_left(change, started)
 
-        await for_each(unverified, validate_one, self._options.concurrency)
+        await for_each(unverified, validate_one, self._concurrency)
         if failures:
             raise all_invalid(failures, unchecked=len(objects) - len(changes) - len(failures))
         return sorted(changes, key=lambda each: sort_key(each.ref))
@@ -183,7 +192,7 @@ class _Applier:
     def _still_verified(self, desired: DesiredObject) -> Change | None:
         ref, applied = self._scoped(desired), self._cluster.applied
         verified = self._request.state.verified.get(ref)
-        observed = applied.observed(ref) if applied and verified and verified.digest == desired.digest else None
+        observed = applied.observed(ref) if verified and verified.digest == desired.digest else None
         if verified and observed and observed.fingerprint == verified.fingerprint:
             return Change(desired, ref, Action.SKIPPED if verified.skipped else Action.UNCHANGED)
         return None
@@ -233,7 +242,7 @@ class _Applier:
                 self._kustomizations.store.from_reply(msgspec.json.encode(live))
             self._require_time_left(change, started)
 
-        limit = self._options.concurrency
+        limit = self._concurrency
         for batch in by_kind(changes, lambda each: each.ref):
             await for_each([each for each in batch if not each.live_uid], execute_one, limit)
             # After the others, so that no failure of theirs can leave these deleted.
@@ -271,7 +280,7 @@ class _Applier:
             )
         await self._waiter.record(ref, live)
         resource = self._client.discovery.known(*ref.group_kind, change.desired.version)
-        if self._cluster.applied and resource:
+        if resource:
             self._cluster.applied.follow(resource)
 
     async def _await_readiness(self, changes: list[Change]) -> None:

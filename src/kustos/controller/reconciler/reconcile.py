@@ -75,7 +75,7 @@ class Reconciler:
     ) -> Outcome:
         """Applies, prunes, and then waits for health."""
         async with request.state.writing:
-            only_look = policy.drift.before_apply(request, desired) is ApplyMode.ONLY_LOOK
+            only_look = policy.drift.before_apply(request, cluster, desired) is ApplyMode.ONLY_LOOK
             write_ahead = None if only_look else report.write_ahead
             changes = await self.apply.run(request, cluster, desired, policy.health_rules, write_ahead)
             report.applied(changes)
@@ -108,7 +108,7 @@ class Reconciler:
         targets = await self.health.targets(request, cluster, changes, policy.health_selectors)
         if not targets:
             report.checked_health(None)
-            return Succeeded(changes, pruned)
+            return Succeeded(changes, pruned, self.apply.resumption.seal(request, desired, changes))
         pause_after = math.inf
         if pruned.decision.defer:
             pause_after = min(follow_up(request.state.retry.deferrals, pruned), LONGEST_HEALTH_STRETCH)
@@ -121,7 +121,7 @@ class Reconciler:
         if health.problem:
             message = f"health check failed after {format_duration(health.seconds)}: {health.problem}"
             return Failed(HealthCheckFailed(message), pruned)
-        return Succeeded(changes, pruned)
+        return Succeeded(changes, pruned, self.apply.resumption.seal(request, desired, changes))
 
     def _conflicting_owners(
         self, request: ReconcileRequest, cluster: ClusterConnection, changes: ChangeSet

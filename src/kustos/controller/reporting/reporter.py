@@ -34,6 +34,7 @@ from kustos.api.names import (
 from kustos.api.prune_record import PruneRecord, prune_record
 from kustos.api.sources import Artifact
 from kustos.apply.writer import Writer
+from kustos.controller.cache.seal import SEAL_KEY
 from kustos.controller.cache.state import Progress
 from kustos.controller.model import (
     ChangeSet,
@@ -245,8 +246,8 @@ class Reporter:
         before = self._draft.status
         try:
             match outcome:
-                case Succeeded():
-                    await self._succeed(retry)
+                case Succeeded(seal=seal):
+                    await self._succeed(retry, seal)
                 case Failed(error=error):
                     await self._fail(error, retry)
                 case Waiting(reason=reason) if reason:
@@ -313,7 +314,7 @@ class Reporter:
 
     # The outcomes
 
-    async def _succeed(self, retry: Retry) -> None:
+    async def _succeed(self, retry: Retry, seal: str) -> None:
         ks, artifact = self._ks, self._artifact
         self._conclude(True, Reason.RECONCILIATION_SUCCEEDED, f"Applied revision: {artifact.revision}")
         self._draft.update(
@@ -321,7 +322,7 @@ class Reporter:
             last_applied_revision=artifact.revision,
             last_applied_origin_revision=artifact.origin_revision,
         )
-        self._add_to_history(Reason.RECONCILIATION_SUCCEEDED)
+        self._add_to_history(Reason.RECONCILIATION_SUCCEEDED, seal)
         await self._save_outcome()
         self._state.events.clear(_WAITING)
         if retry.quiet and ks.is_ready and not (self._mutated or self._is_new_revision or self._request.forced):
@@ -418,9 +419,9 @@ class Reporter:
         timeout = format_duration(self._ks.timeout)
         return f"{self._activity} for revision {self._artifact.revision} with a timeout of {timeout}"
 
-    def _add_to_history(self, reason: str) -> None:
+    def _add_to_history(self, reason: str, seal: str = "") -> None:
         if self._desired:
-            metadata = {"revision": self._artifact.revision}
+            metadata = {"revision": self._artifact.revision} | ({SEAL_KEY: seal} if seal else {})
             if self._artifact.origin_revision:
                 metadata["originRevision"] = self._artifact.origin_revision
             self._draft.add_to_history(self._desired.digest, reason, self.elapsed, metadata)

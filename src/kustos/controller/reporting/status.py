@@ -14,6 +14,7 @@ from kustos.api.names import FINALIZER, READY, RECONCILING, STALLED, STATUS_MANA
 from kustos.api.pointer import pointer
 from kustos.api.prune_record import BASELINE_KEY, RECORD_KEY, PruneRecord
 from kustos.cache.store import Store
+from kustos.controller.cache.seal import SEAL_KEY
 from kustos.controller.model import Gone, Superseded
 from kustos.kube.client import JSON_PATCH, Client
 from kustos.kube.errors import ApiError, KubeError, is_missing
@@ -75,7 +76,7 @@ class StatusDraft:
         same = next((each for each in history if (each.digest, each.last_reconciled_status) == (digest, reason)), None)
         first, total = (same.first_reconciled, same.total_reconciliations) if same else (now, 0)
         snapshot = Snapshot(digest, first, now, format_duration(seconds), str(reason), total + 1, metadata)
-        older = (_with_record(each, {}) for each in history if each is not same and each.digest)
+        older = (_with_record(each, {}, SEAL_KEY) for each in history if each is not same and each.digest)
         self.update(history=(snapshot, *older)[:HISTORY_SIZE])
 
     def set_record(self, record: PruneRecord, *, essential: bool) -> None:
@@ -90,8 +91,12 @@ class StatusDraft:
             self.update(history=(_with_record(history[0], record.as_metadata()), *history[1:]))
 
 
-def _with_record(snapshot: Snapshot, record: dict[str, str]) -> Snapshot:
-    others = {key: value for key, value in (snapshot.metadata or {}).items() if key not in (RECORD_KEY, BASELINE_KEY)}
+def _with_record(snapshot: Snapshot, record: dict[str, str], *outdated: str) -> Snapshot:
+    others = {
+        key: value
+        for key, value in (snapshot.metadata or {}).items()
+        if key not in (RECORD_KEY, BASELINE_KEY, *outdated)
+    }
     return msgspec.structs.replace(snapshot, metadata=(others | record) or None)
 
 

@@ -30,16 +30,15 @@ class ChangeFeed:
         self._own: dict[tuple[Resource, str], tuple[Watcher, asyncio.Task[None]]] = {}
 
     async def __aenter__(self) -> Self:
-        if applied := self._cluster.applied:
-            applied.subscribe(self._refs, self._hear)
-            for ref in self._refs:
-                if seen := applied.observed(ref):
-                    self._hear(ref, seen.resource_version)
+        applied = self._cluster.applied
+        applied.subscribe(self._refs, self._hear)
+        for ref in self._refs:
+            if observed := applied.observed(ref):
+                self._hear(ref, observed.resource_version)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if applied := self._cluster.applied:
-            applied.unsubscribe(self._refs, self._hear)
+        self._cluster.applied.unsubscribe(self._refs, self._hear)
         for _watcher, task in self._own.values():
             task.cancel()
         await asyncio.gather(*(task for _, task in self._own.values()), return_exceptions=True)
@@ -48,7 +47,7 @@ class ChangeFeed:
         """Watches, as the tenant, what no shared watch sees. True if a change to any of them will be heard."""
         applied, covered = self._cluster.applied, True
         for ref, resource in pending.items():
-            if applied and ref in labelled and applied.covers(ref):
+            if ref in labelled and applied.covers(ref):
                 continue
             if resource is None:
                 covered = False

@@ -75,8 +75,8 @@ class HealthWaiter:
         for ref in wanted:
             if ref in self.observations and not self.status(ref).pod_selector:
                 continue
-            observed = applied.observed(ref) if applied else None
-            if observed and self._cache.was_healthy(ref, observed.resource_version):
+            observed = applied.observed(ref)
+            if observed and self._cache.healthy_version(ref) == observed.resource_version:
                 self._note(ref, Observation(_STILL_HEALTHY, observed.resource_version, labelled=True))
             else:
                 unread.append(ref)
