@@ -228,6 +228,12 @@ class Kustomization(Model, frozen=True):
         return reference.kind, Key(reference.namespace or self.metadata.namespace, reference.name)
 
     @property
+    def handles_secrets(self) -> bool:
+        """Whether it decrypts, or takes variables from a Secret, so that any of its values may be secret."""
+        references = self.spec.post_build.substitute_from if self.spec.post_build else ()
+        return self.spec.decryption is not None or any(each.kind == "Secret" for each in references)
+
+    @property
     def dependency_keys(self) -> list[Key]:
         return [Key(each.namespace or self.metadata.namespace, each.name) for each in self.spec.depends_on]
 

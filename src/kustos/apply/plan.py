@@ -1,6 +1,6 @@
 """A whole apply as a dry-run, for plan mode and `kustos diff`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kustos.api.objects import DesiredObject
@@ -23,8 +23,16 @@ class Plan:
     listed: Mapping[ObjectRef, str]
 
 
-async def plan(client: TenantClient, objects: Sequence[DesiredObject], options: ApplyOptions) -> Plan:
-    """Dry-runs all stages. An object whose Namespace or CRD the plan itself creates counts as created."""
+async def plan(
+    client: TenantClient,
+    objects: Sequence[DesiredObject],
+    options: ApplyOptions,
+    on_result: Callable[[ObjectRef, DryRun | Invalid], None] = lambda _ref, _result: None,
+) -> Plan:
+    """Dry-runs all stages. An object whose Namespace or CRD the plan itself creates counts as created.
+
+    `on_result` is told of every object, also of the unchanged ones, which the plan does not keep.
+    """
     changes: list[DryRun] = []
     errors: list[str] = []
     listed: dict[ObjectRef, str] = {}
@@ -45,9 +53,11 @@ async def plan(client: TenantClient, objects: Sequence[DesiredObject], options: 
             if not (lacks_kind or missing in new_namespaces):
                 errors.append(str(error))
                 listed[ref] = desired.version
+                on_result(ref, error)
                 return
             result = DryRun(Change(desired, ref, Action.CREATED))
         listed[result.change.ref] = desired.version
+        on_result(result.change.ref, result)
         if result.change.action.mutates:
             of_stage.append(result)
 

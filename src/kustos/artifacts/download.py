@@ -80,7 +80,7 @@ class Downloader:
         size = size_at_check = 0
         stall = asyncio.timeout(STALL_SECONDS)
         try:
-            async with stall, await self._connect().follow("GET", url) as response:
+            async with stall, await self._get(url) as response:
                 _check_status(response)
                 async for chunk in response.content.iter_any():
                     size += len(chunk)
@@ -100,6 +100,9 @@ class Downloader:
                 raise ArtifactError(problem, transient=True) from None
             raise _Transient(_cause(error)) from None
         return digest.hexdigest()
+
+    async def _get(self, url: URL) -> aiohttp.ClientResponse:
+        return await self._connect().follow("GET", url)
 
     def _connect(self) -> Session:
         if self._session is None:

@@ -77,12 +77,18 @@ class ArtifactStore:
     """Keeps each source's latest artifact. Over the budget, those not in use go, the longest unused first."""
 
     def __init__(
-        self, folder: Path, *, retries: int, limits: Limits | None = None, disk_budget: int = DISK_BUDGET
+        self,
+        folder: Path,
+        *,
+        retries: int,
+        limits: Limits | None = None,
+        disk_budget: int = DISK_BUDGET,
+        downloader: Downloader | None = None,
     ) -> None:
         self._folder = folder
         self._limits = limits or Limits()
         self._budget = disk_budget
-        self._downloader = Downloader(retries=retries, max_bytes=self._limits.archive_bytes)
+        self._downloader = downloader or Downloader(retries=retries, max_bytes=self._limits.archive_bytes)
         self._threads = ThreadPoolExecutor(_UNPACKING_THREADS, thread_name_prefix="unpack")
         self._entries: dict[str, list[_Entry]] = {}  # by source, oldest first
         self._latest: dict[str, _Entry] = {}  # by source, longest unused first

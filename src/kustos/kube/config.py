@@ -1,7 +1,7 @@
 """Where a cluster is, and how to prove who is calling."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kustos.network.tls import Tls
 
@@ -28,3 +28,10 @@ class ClusterConfig:
     # Which settings were ignored. Errors add the first to a 401 or 403, and the second to a failed verification.
     credential_hint: str = ""
     trust_hint: str = ""
+    # With this, the transport sends nothing but reads and dry-runs.
+    read_only: bool = False
+
+
+def read_only(config: ClusterConfig) -> ClusterConfig:
+    """Returns a configuration through which the cluster cannot be changed."""
+    return replace(config, read_only=True)

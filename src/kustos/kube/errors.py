@@ -21,6 +21,10 @@ class Unreachable(KubeError):
         self.timed_out = timed_out
 
 
+class WriteRefused(KubeError):
+    """A read-only transport was asked to change something. The request was not sent."""
+
+
 class NoSuchKind(KubeError):
     """A fresh, complete discovery does not list the kind."""
 

@@ -15,7 +15,7 @@ from kustos.api import tracing
 from kustos.api.backoff import backoff
 from kustos.api.errors import describe
 from kustos.kube.config import ClusterConfig, Headers
-from kustos.kube.errors import ApiError, Unreachable
+from kustos.kube.errors import ApiError, Unreachable, WriteRefused
 from kustos.kube.pace import Pace
 from kustos.kube.server_warnings import log_warnings
 from kustos.network import NetworkConfigError
@@ -28,6 +28,11 @@ ATTEMPTS = 5
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
 
 _REQUESTS = Counter("rest_client_requests_total", "Requests to API servers.", ["code", "host", "method"])
+# These are questions about the caller. They are sent as a POST, and the server stores nothing.
+_SELF_REVIEWS = (
+    "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+    "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+)
 _SHED = (429, 502, 503)
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError, NetworkConfigError)
 
@@ -40,6 +45,13 @@ class Request(NamedTuple):
     headers: Headers = ()
     timeout: float = REQUEST_TIMEOUT
     attempts: int = ATTEMPTS
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether it is a read or a dry-run. No DELETE is, since its body can overrule its query."""
+        if self.method == "GET" or (self.method == "POST" and self.path in _SELF_REVIEWS):
+            return True
+        return self.method in ("POST", "PATCH") and (self.params or {}).get("dryRun") == "All"
 
 
 class Response(NamedTuple):
@@ -120,7 +132,13 @@ class Transport:
         except _NETWORK_ERRORS as error:
             raise self._unreachable(request, error) from error
 
+    async def download(self, path: str) -> aiohttp.ClientResponse:
+        """Returns the response to a GET unread, whatever its status. The caller bounds its time, and closes it."""
+        return await self._open(Request("GET", path), aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT))
+
     async def _open(self, request: Request, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        if self.config.read_only and not request.changes_nothing:
+            raise WriteRefused(f"{request.method} {request.path} was not sent, since it is no read or dry-run")
         headers = await self.config.headers()
         if any(name == "Impersonate-User" for name, _ in request.headers):
             # A tenant gains no group from the identity that the kubeconfig impersonates.

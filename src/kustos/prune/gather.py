@@ -61,18 +61,19 @@ class FactFinder:
         *,
         artifact: Artifact | None = None,
         wait_for_stuck_children: bool = True,
+        stale: Stale | None = None,
     ) -> Gathered:
         """Returns the facts about each entry of the inventory of `ks` that `listed`, the render of `artifact`, lacks.
 
         It sends no request where there is no such entry, and asks about other Kustomizations only where the objects
-        themselves give no reason to keep them.
+        themselves give no reason to keep them. A caller that asks about the past hands in the `stale` objects.
         """
         facts = PruneFacts(ks.key, (), listed.keys(), disabled=why_disabled(ks, deleted=ks.is_deleting))
         ids = {ref.id for ref in listed}
         entries = {} if facts.disabled else {each: v for each, v in ks.status.versions.items() if each not in ids}
         if not entries:
             return Gathered(facts, Stale())
-        stale = await StaleReader(client, self.options.concurrency).read(entries)
+        stale = stale or await StaleReader(client, self.options.concurrency).read(entries)
         record = prune_record(ks)
         deferrals = record.by_object()
         earlier = {

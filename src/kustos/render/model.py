@@ -36,6 +36,8 @@ class RenderInputs(msgspec.Struct, frozen=True):
     plugins: dict[str, str] = {}
     """The exec functions that may run: the program's path by its name."""
     helm: bool = False
+    for_comparison: bool = False
+    """Makes the digest the one that upstream records, which is of the built YAML, and adds the engine's advice."""
 
     def fingerprint(self) -> bytes:
         spec = msgspec.structs.replace(self.spec, **_IRRELEVANT)

@@ -23,6 +23,7 @@ from kustos.render.normalize import read_objects
 from kustos.render.postbuild import Postpone, Substitution
 from kustos.sops.keys import Unwrap
 from kustos.tree import FileTree, TreeError
+from kustos.yamlio import dump
 
 
 @dataclass(slots=True)
@@ -60,7 +61,8 @@ def render(
     except ReconcileError as error:
         raise type(error)(steps.masker().mask(str(error))) from None
     masker = steps.masker()
-    digest = hashlib.sha256(b"".join(each.digest for each in objects)).hexdigest()
+    content = steps.built_yaml() if inputs.for_comparison else b"".join(each.digest for each in objects)
+    digest = hashlib.sha256(content).hexdigest()
     warnings = masker.mask("\n".join(steps.warnings)).splitlines()
     return Rendered(f"sha256:{digest}", objects, masker, warnings, steps.ran_programs)
 
@@ -75,6 +77,7 @@ class _Steps:
         self._secrets = set(inputs.secret_values)
         self._built_from: list[tuple[Site, ...]] = []
         self._sites: dict[ObjectRef, tuple[Site, ...]] = {}
+        self._printed: list[str] = []
         self.warnings: list[str] = []
         self.ran_programs = False
 
@@ -95,10 +98,13 @@ class _Steps:
         objects = [self._finish(finisher, each) for each in documents]
         if self._offline:
             objects = [msgspec.structs.replace(each, sites=self._sites.get(each.ref, ())) for each in objects]
-        advice = built.advice if self._offline else []
+        advice = built.advice if self._offline or self._inputs.for_comparison else []
         self.warnings += [*self._substitution.warnings, *built.warnings, *advice, *finisher.warnings]
         self.ran_programs = built.ran_programs or bool(self._decryptor and self._decryptor.ran_programs)
         return objects
+
+    def built_yaml(self) -> bytes:
+        return "---\n".join(self._printed).encode(errors="replace")
 
     def masker(self) -> Masker:
         decrypted = self._decryptor.plaintexts if self._decryptor else ()
@@ -131,6 +137,8 @@ class _Steps:
                 self._sites[ObjectRef.of(result)] = tuple(
                     each._replace(file=self._tree.on_disk(each.file)) for each in sites
                 )
+            if self._inputs.for_comparison:
+                self._printed.append(dump(result))
             yield result
 
     def _finish(self, finisher: Finisher, obj: Json) -> DesiredObject:

@@ -64,7 +64,7 @@ async def run(session: Session, name: str, folder: Path, output: str, request: R
     for warning in rendered.warnings:
         echo(f"warning: {one_line(warning)}", err=True)
     hider = None if request.show_secrets else masker
-    changes = changes_of(planned, gathered.facts, decide(gathered.facts), hider, handles_secrets=_handles_secrets(ks))
+    changes = changes_of(planned, gathered.facts, decide(gathered.facts), hider, handles_secrets=ks.handles_secrets)
     if changes or not errors:
         echo(format_changes(changes, output), nl=False)
     for line in errors:
@@ -72,11 +72,6 @@ async def run(session: Session, name: str, folder: Path, output: str, request: R
     if errors:
         raise Failure(f"the server refuses {len(errors)} of the objects")
     return bool(changes)
-
-
-def _handles_secrets(ks: Kustomization) -> bool:
-    references = ks.spec.post_build.substitute_from if ks.spec.post_build else ()
-    return ks.spec.decryption is not None or any(each.kind == "Secret" for each in references)
 
 
 async def _all_kustomizations(session: Session, ks: Kustomization) -> KustomizationCache:

@@ -50,22 +50,30 @@ class Policies:
             if extensions.depends_on
             else None,
         ]
-        transforms: list[Transform | None] = [
-            Confine(confined_to(ks)) if extensions.limit_to_namespace else None,
-            RequireKinds(extensions.wait_for) if extensions.wait_for else None,
-        ]
         drift = {DriftMode.WATCH: self.drift_watcher, DriftMode.REPORT: self.drift_reporter}.get(extensions.drift)
-        selectors: list[HealthSelector | None] = [
-            (lambda _ref: True) if ks.spec.wait else None,
-            extensions.waits_for if extensions.wait_for else None,
-        ]
         return Policy(
             tuple(filter(None, gates)),
-            tuple(filter(None, transforms)),
+            transforms_for(ks, extensions),
             drift or DriftHandler(),
             rules,
-            tuple(filter(None, selectors)),
+            health_selectors_for(ks, extensions),
         )
+
+
+def transforms_for(ks: Kustomization, extensions: Extensions) -> tuple[Transform, ...]:
+    transforms: list[Transform | None] = [
+        Confine(confined_to(ks)) if extensions.limit_to_namespace else None,
+        RequireKinds(extensions.wait_for) if extensions.wait_for else None,
+    ]
+    return tuple(filter(None, transforms))
+
+
+def health_selectors_for(ks: Kustomization, extensions: Extensions) -> tuple[HealthSelector, ...]:
+    selectors: list[HealthSelector | None] = [
+        (lambda _ref: True) if ks.spec.wait else None,
+        extensions.waits_for if extensions.wait_for else None,
+    ]
+    return tuple(filter(None, selectors))
 
 
 def withdrawn_conditions(extensions: Extensions) -> list[str]:
