@@ -26,11 +26,13 @@ class Process:
     def pid(self):
         return self.controllers[0].pid if self.controllers else None
 
-    async def start(self, rig, *flags):
+    async def start(self, rig, *flags, kubeconfig=None):
         self.scratch = self.scratch or Path(tempfile.mkdtemp(dir="/dev/shm"))
-        folder = rig.folder / f"controller-{len(self.controllers)}"
+        folder = rig.folder / f"controller-{len(list(rig.folder.glob('controller-*')))}"
         env = {"TMPDIR": self.scratch}
-        controller = Controller(folder, rig.plane.controller_kubeconfig, [*FLAGS, *flags], env, self._program)
+        controller = Controller(
+            folder, kubeconfig or rig.plane.controller_kubeconfig, [*FLAGS, *flags], env, self._program
+        )
         self.controllers.append(controller.start(wait=False))
 
     async def expect(self, rig, revisions, changes):

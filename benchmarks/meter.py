@@ -63,6 +63,12 @@ def open_files(pid):
     return _sum_over(pid, lambda proc: len(list((proc / "fd").iterdir())))
 
 
+def open_sockets(pid):
+    return _sum_over(
+        pid, lambda proc: sum(str(each.readlink()).startswith("socket:") for each in (proc / "fd").iterdir())
+    )
+
+
 async def _requests_of_others(client):
     text = (await client.request("GET", "/metrics", accept="text/plain")).decode()
     served = sum(float(count) for labels, count in _REQUESTS.findall(text) if not _BACKGROUND.search(labels))
