@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kustos.api import kustomization
 from kustos.artifacts import archive, download, store
+from kustos.controller.cache import applied
 from kustos.controller.extensions import drift_watch
 from kustos.controller.inputs import artifacts
 from kustos.controller.phases import apply, render, termination
@@ -11,7 +12,7 @@ from kustos.controller.reconciler import finalize
 from kustos.controller.reporting import reporter, status
 from kustos.events import event
 from kustos.health import cel_process
-from kustos.kube import transport, watcher
+from kustos.kube import pace, transport, watcher
 from kustos.kustomize import context
 from kustos.kustomize.remote import urls
 from kustos.prune import failures
@@ -95,6 +96,9 @@ def limits() -> str:
                 f"One `--audit-interval` for each {watcher.OBJECTS_PER_INTERVAL:,} objects, "
                 f"from one up to {watcher.MOST_INTERVALS}"
             ),
+            "Kinds that stay watched in a cluster while nothing uses them": f"The {applied.ALWAYS_WATCHED} largest",
+            "How long any other kind stays watched after its last use": time(applied.UNUSED_AFTER),
+            "Requests in flight for the applies to a distant cluster": f"{pace.MOST_IN_FLIGHT}, shared between them",
             "One page of an audit's list": f"{watcher.METADATA_PAGE:,} objects",
         },
         "Status and Events": {
