@@ -173,6 +173,24 @@ def test_a_revert_brings_back_a_kustomization_whose_objects_await_approval(world
     assert "deletionTimestamp" not in world.live(OLD)["metadata"]
 
 
+def test_a_revert_brings_back_a_kustomization_that_a_broken_sibling_holds(world):
+    world.commit(root=[*tenant("shop"), TEAM, OLD], old=[IN_SHOP], team=[])
+    world.commit(root=[*tenant("shop"), TEAM], old=None, team=[TYPO])
+    assert world.deferral(OLD) == "SiblingBroken"
+    world.commit(root=[*tenant("shop"), TEAM, OLD], old=[IN_SHOP, A])
+    assert deleted(world, OLD)
+    assert world.live(A)
+
+
+def test_a_revert_that_also_mends_the_sibling_recreates_nothing(world):
+    world.commit(root=[*tenant("shop"), TEAM, OLD], old=[IN_SHOP], team=[])
+    world.commit(root=[*tenant("shop"), TEAM], old=None, team=[IN_SHOP, TYPO])
+    assert world.deferral(OLD) == "SiblingBroken"
+    world.commit(root=[*tenant("shop"), TEAM, OLD], old=[IN_SHOP], team=[])
+    assert deleted(world, OLD)
+    assert world.inventory(OLD) == {"shop_prices__ConfigMap"}
+
+
 def test_a_moved_object_changes_owner(world):
     world.commit(root=[OLD, kustomization("new", depends_on=[OLD])], old=[A, B], new=[])
     world.commit(old=[], new=[A])

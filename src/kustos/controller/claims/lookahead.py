@@ -97,12 +97,13 @@ class ClaimLookahead:
 
     async def successor_lists(self, ks: Kustomization) -> frozenset[ObjectRef]:
         """For a deleted Kustomization that a parent renders again: the objects that it will apply once it is back."""
-        indexes = await self._complete(ks, LOCAL, [ks.ref], None) or ()
+        if (own := await self._index_of(ks)) is None:
+            return frozenset()
+        # Its own source's index finds a parent that has not applied the revert yet.
+        indexes = await self._complete(ks, LOCAL, [ks.ref], own) or ()
         if not any(
             want.ref == ks.ref and want.claimant.key != ks.key for each in indexes for want in each.wants(LOCAL, ks.ref)
         ):
-            return frozenset()
-        if (own := await self._index_of(ks)) is None:
             return frozenset()
         finding = await self._examiner.examine(ks, own.source_uid, own.artifact, render=True)
         return frozenset(want.ref for want in finding.wants if want.claimant.key == ks.key)

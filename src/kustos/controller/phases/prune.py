@@ -76,7 +76,7 @@ class PrunePhase:
             wait_for_stuck_children=not children or deadlines.waited(Wait.CHILDREN) < STUCK_CHILD_WAIT,
         )
         decision = decide(gathered.facts)
-        if ks.is_deleting and decision.awaiting_approval and (successor := await self._lookahead.successor_lists(ks)):
+        if _is_held_on_its_way_out(ks, decision) and (successor := await self._lookahead.successor_lists(ks)):
             # The commit that deleted it has been reverted.
             gathered = replace(gathered, facts=replace(gathered.facts, successor_lists=successor))
             decision = decide(gathered.facts)
@@ -145,7 +145,7 @@ class PrunePhase:
     def _wake_on(self, ks: Kustomization, decision: PruneDecision) -> WakeOn | None:
         kustomizations = self._peers.kustomizations
         keys: set[Key] = {other.key for why in decision.defer.values() for other in why.waiting_on}
-        if ks.is_deleting and decision.awaiting_approval and (parent := owner_of(ks.metadata.labels)):
+        if _is_held_on_its_way_out(ks, decision) and (parent := owner_of(ks.metadata.labels)):
             keys.add(parent)
         return WakeOn({key: kustomizations.get(key) for key in sorted(keys)}) if keys else None
 
@@ -164,6 +164,15 @@ class PrunePhase:
             return True
         others = (self._peers.kustomizations.get(each.key) for each in why.waiting_on)
         return any(each is None or self._peers.is_busy(each) for each in others)
+
+
+def _is_held_on_its_way_out(ks: Kustomization, decision: PruneDecision) -> bool:
+    """Whether a deleted Kustomization waits for a person, who may well answer by reverting the commit."""
+    if not ks.is_deleting:
+        return False
+    # The revert may have mended the sibling too, so an earlier doubt counts as well.
+    causes = {each.cause for each in (*decision.defer.values(), *prune_record(ks).deferrals)}
+    return bool(decision.awaiting_approval) or Cause.SIBLING_BROKEN in causes
 
 
 def _warnings(gathered: Gathered, decision: PruneDecision) -> list[str]:
