@@ -31,7 +31,14 @@ def config_map(name, namespace=HOME, annotations=None):
 
 def crd(kind):
     names = {"kind": kind, "plural": f"{kind.lower()}s"}
-    body = {"spec": {"group": "example.com", "names": names}}
+    body = {
+        "spec": {
+            "group": "example.com",
+            "names": names,
+            "scope": "Namespaced",
+            "versions": [{"name": "v1", "served": True}],
+        }
+    }
     return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{names['plural']}.example.com", body)
 
 

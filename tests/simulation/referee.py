@@ -28,10 +28,16 @@ class Referee:
         before, self.wanted = self.wanted, self.repository.wanted()
         self._forfeit |= before.keys() - self.wanted.keys()
         self._orphaning |= {each.address for each in self.repository.children if not each.spec["prune"]}
-        for address in self.wanted:
+        self._forfeit |= {each for each, (folder, _) in self.wanted.items() if self._is_unforeseeable(each, folder)}
+
+    def _is_unforeseeable(self, address, folder):
+        """Whether a wanted object falls under the limits that docs/deletion.md states."""
+        live, ks = self.world.live(address), self.world.live(folder.address)
+        if not live:
             # It was not there to be seen when its Namespace or CRD left the source.
-            if not self.world.live(address) and self._forfeit.intersection(containers_of(address)):
-                self._forfeit.add(address)
+            return bool(self._forfeit.intersection(containers_of(address)))
+        is_suspended = folder.spec.get("suspend") or (ks and ks["spec"].get("suspend"))
+        return _owner(live) != folder.address and folder.broken and bool(is_suspended)
 
     # Nothing wanted is deleted
 
@@ -43,14 +49,17 @@ class Referee:
             self.world.note(self.wrong_deletions[-1])
 
     def _objection(self, address, obj, is_direct):
-        if address in FIXTURES or (address in self.wanted and address not in self._forfeit):
+        # The contents of a Namespace or a CRD are protected by an inventory, or by an opt-out.
+        is_tracked = is_direct or any(ObjectRef.of(obj).id in self.world.inventory(ks) for ks in self._kustomizations())
+        if address in FIXTURES or (address in self.wanted and address not in self._forfeit and is_tracked):
             return "it is wanted"
         if _opts_out(obj) and (is_direct or address not in self._forfeit):
             return "it opts out"
         if not is_direct:
             return None
         owner = self.world.live(_owner(obj))
-        if owner is None or _owner(obj) in self._orphaning:
+        spec = owner["spec"] if owner else {}
+        if not spec.get("prune") or (spec.get("suspend") and "deletionTimestamp" in owner["metadata"]):
             return "its Kustomization does not prune"
         limit = owner["metadata"].get("annotations", {}).get(PRUNE_LIMIT)
         return "nobody approved" if limit == "0" and ObjectRef.of(obj).id not in self.approved else None
@@ -89,10 +98,11 @@ class Referee:
         if "would go with it" in line or "still has objects in it" in line:
             return any(address in containers_of(each) for each in self.world.api.objects) or self._is_unsettled()
         if "cannot be built" in line:
-            return any(each.broken for each in self.repository.children)
+            return any(each.broken for each in (self.repository.root, *self.repository.children))
         if "needs it" in line:
             return bool(self.world.api.all("kustomizations").keys() - self.wanted.keys() - FIXTURES)
-        return "prune exceeds" in line or ("take it over" in line and self._is_unsettled())
+        is_transfer = "has applied it, or no longer lists it" in line
+        return "prune exceeds" in line or (is_transfer and self._is_unsettled())
 
     def _is_unsettled(self):
         return any(

@@ -1,8 +1,9 @@
 """A repository that changes at random: a root Kustomization that applies tenants and children, which apply objects.
 
-It also says what the cluster should hold. A name that has been removed never returns.
+It also says what the cluster should hold.
 """
 
+import copy
 from dataclasses import dataclass, field
 
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
@@ -65,6 +66,7 @@ class Repository:
         self.root = Folder("root", "root")
         self.children = []
         self._names = 0
+        self._previous = None
         for step in (self.add_child, self.add_child, self.add_tenant, self.add_crd, *[self.add_object] * 5):
             step()
 
@@ -83,6 +85,10 @@ class Repository:
 
     def change_files(self):
         """Makes the changes of one commit, and returns their names."""
+        previous, self._previous = self._previous, copy.deepcopy((self.root, self.children))
+        if previous and self._chance(0.1):
+            self.root, self.children = previous
+            return ["revert"]
         steps = [
             *(self.add_object, self.remove_object, self.move_object, self.move_object) * 3,
             *(self.edit_object, self.copy_to_intruder, self.break_folder, self.break_folder, self.mend_folder),
@@ -96,6 +102,7 @@ class Repository:
 
     def change_settings(self):
         """Suspends or resumes a child, sometimes in plan mode. That races with a change to the child's files."""
+        self._previous = None
         child = self.random.choice(self.children)
         child.annotations.pop(PLAN, None)
         child.spec["suspend"] = not child.spec.get("suspend")
@@ -153,10 +160,10 @@ class Repository:
             self.children[second].depends_on = [self.children[first]]
 
     def break_folder(self):
-        self.random.choice(self.children).broken = True
+        (self.root if self._chance(0.15) else self.random.choice(self.children)).broken = True
 
     def mend_folder(self):
-        if broken := [each for each in self.children if each.broken]:
+        if broken := [each for each in (self.root, *self.children) if each.broken]:
             self.random.choice(broken).broken = False
 
     # Namespaces and CRDs
