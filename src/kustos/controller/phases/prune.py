@@ -171,7 +171,7 @@ def _is_held_on_its_way_out(ks: Kustomization, decision: PruneDecision) -> bool:
     if not ks.is_deleting:
         return False
     # The revert may have mended the sibling too, so an earlier doubt counts as well.
-    causes = {each.cause for each in (*decision.defer.values(), *prune_record(ks).deferrals)}
+    causes = {why.cause for why in decision.defer.values()} | {each.cause for each in prune_record(ks).deferrals}
     return bool(decision.awaiting_approval) or Cause.SIBLING_BROKEN in causes
 
 
