@@ -21,6 +21,9 @@ EVENT_REVISION = f"{GROUP}/revision"
 EVENT_ORIGIN_REVISION = f"{GROUP}/originRevision"
 EVENT_COMMIT_STATUS = f"{GROUP}/commit_status"
 
+# In a history entry's metadata: the reasons of the warnings that its render gave, with commas between them.
+WARNINGS_KEY = "kustos/warnings"
+
 READY = "Ready"
 RECONCILING = "Reconciling"
 STALLED = "Stalled"

@@ -14,6 +14,7 @@ from kustos.diagnose.summary import deferred_condition, summarize
 
 MOST_EVENTS_OF_A_REASON = 3
 
+_ABOUT_THE_RENDER = (Reason.BUILD_WARNING, Reason.UNKNOWN_FIELD)
 _EVENT_ADVICE = {
     Reason.DRIFT_CONTESTED: "Stop the other writer, or leave it the field with spec.ignore.",
     Reason.OWNERSHIP_CONFLICT: "Keep the object in only one of the Kustomizations.",
@@ -23,7 +24,7 @@ _EVENT_ADVICE = {
 
 
 def notes_on(ks: Kustomization, events: list[Event]) -> list[Note]:
-    return [*_from_conditions(ks), *_from_events(events), *_from_settings(ks)]
+    return [*_from_conditions(ks), *_from_events(ks, events), *_from_settings(ks)]
 
 
 def _from_conditions(ks: Kustomization) -> Iterator[Note]:
@@ -38,9 +39,13 @@ def _from_conditions(ks: Kustomization) -> Iterator[Note]:
         yield Note(names.PLANNED, planned.message, warning=planned.status != "True")
 
 
-def _from_events(events: list[Event]) -> Iterator[Note]:
+def _from_events(ks: Kustomization, events: list[Event]) -> Iterator[Note]:
+    # An Event outlives its cause. Status says which warnings the latest render gave, and one Event has all their lines.
+    metadata = (ks.status.history[0].metadata if ks.status.history else None) or {}
+    current = metadata.get(names.WARNINGS_KEY, "").split(",")
     for reason, advice in _EVENT_ADVICE.items():
-        for event in [each for each in events if each.reason == reason][:MOST_EVENTS_OF_A_REASON]:
+        most = int(reason in current) if reason in _ABOUT_THE_RENDER else MOST_EVENTS_OF_A_REASON
+        for event in [each for each in events if each.reason == reason][:most]:
             yield Note(reason, f"{event.message}\nLast seen {event.time}. {advice}", event.warning)
 
 

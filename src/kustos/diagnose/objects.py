@@ -13,8 +13,10 @@ from kustos.api.errors import InvalidExpression
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key, split_api_version
 from kustos.api.refs import ObjectRef
-from kustos.diagnose.reader import Reader
-from kustos.health import HealthRules, HealthStatus, State
+from kustos.diagnose.reader import Reader, as_kustomization
+from kustos.diagnose.summary import Phase, Summary, summarize
+from kustos.health import HealthRules, HealthStatus, State, workloads
+from kustos.health.view import View
 from kustos.kube.errors import KubeError, NoSuchKind
 from kustos.kube.resource import Resource
 
@@ -24,7 +26,9 @@ CONCURRENT_READS = 16
 WORTH_A_LIST = 20
 REMOTE_TIMEOUT = 10.0
 
-_SLOW_KINDS = (
+HAVE_PODS = {("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")} | {("batch", "Job")}
+# The kinds that take time to become healthy.
+SLOW_KINDS = (
     *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")),
     ("batch", "Job"),
     KUSTOMIZATION_KIND,
@@ -38,10 +42,19 @@ class Observed:
     health: HealthStatus
     # Kept only where the object is unhealthy, to look for the cause.
     obj: Json | None = None
+    # For a Kustomization. kstatus calls one that has failed InProgress, because it is being retried.
+    summary: Summary | None = None
+    # For a workload.
+    pod_selector: str = ""
 
     @property
     def healthy(self) -> bool:
         return self.health.state is State.CURRENT
+
+    @property
+    def unreadable(self) -> bool:
+        """Whether the user could not read it, which says nothing about its health."""
+        return self.health.state is State.UNKNOWN and self.obj is None
 
 
 class ObjectRow(msgspec.Struct, frozen=True):
@@ -54,9 +67,15 @@ class ObjectRow(msgspec.Struct, frozen=True):
     state: str
     message: str
 
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef(self.namespace, self.name, self.group, self.kind)
+
     @classmethod
     def of(cls, observed: Observed) -> "ObjectRow":
         ref, verdict = observed.ref, observed.health
+        if (summary := observed.summary) and summary.phase is not Phase.READY:
+            return cls(ref.group, ref.kind, ref.namespace, ref.name, summary.phase, summary.message)
         return cls(ref.group, ref.kind, ref.namespace, ref.name, verdict.state, verdict.message)
 
 
@@ -82,7 +101,7 @@ async def labelled_workloads(reader: Reader, ks: Kustomization) -> dict[ObjectRe
     with contextlib.suppress(KubeError):
         target = await reader.target_of(ks)
         await target.cluster.discovery.refresh()
-        for group, kind in _SLOW_KINDS:
+        for group, kind in SLOW_KINDS:
             if resource := target.cluster.discovery.known(group, kind):
                 owned = await target.select(resource, ks.spec.target_namespace, selector=_owned(ks), metadata_only=True)
                 found |= {ObjectRef.of(obj): resource.version for obj in owned}
@@ -160,7 +179,12 @@ class _Observer:
         verdict = self._rules.assess(obj)
         if verdict.pod_selector:
             verdict = self._rules.with_pods(verdict, await pods_of(self._reader, ref.namespace, verdict.pod_selector))
-        return Observed(ref, verdict, None if verdict.state is State.CURRENT else obj)
+        summary = None
+        if ref.group_kind == KUSTOMIZATION_KIND:
+            with contextlib.suppress(KubeError):
+                summary = summarize(as_kustomization(obj))
+        selector = workloads.pod_selector(View(obj)) if ref.group_kind in HAVE_PODS else ""
+        return Observed(ref, verdict, None if verdict.state is State.CURRENT else obj, summary, selector)
 
 
 async def pods_of(reader: Reader, namespace: str, selector: str) -> list[Json]:

@@ -6,9 +6,9 @@ from kustos.api.refs import ObjectRef
 from kustos.diagnose import advice
 from kustos.diagnose.findings import Finding
 from kustos.diagnose.reader import Reader
-from kustos.diagnose.summary import Phase
+from kustos.diagnose.summary import Phase, Summary
 from kustos.health import State
-from kustos.health.view import View
+from kustos.health.view import UnreadableStatus, View
 from kustos.kube.errors import KubeError, NoSuchKind
 
 
@@ -26,14 +26,24 @@ async def source_problem(reader: Reader, kind: str, key: Key) -> Finding | None:
         return Finding.about(ref, State.UNKNOWN, str(error), "This command could not read it, so it may be fine.")
     if source is None:
         return Finding.about(ref, State.NOT_FOUND, "it does not exist", "Create it, or correct the reference to it.")
+    summary = summarize_source(source)
+    text = {
+        Phase.SUSPENDED: f"Set its spec.suspend to false, so that it fetches again: {advice.kubectl_describe(ref)}",
+        Phase.FAILED: advice.for_source(ref, summary.message),
+        Phase.PROGRESSING: f"If this lasts, check that source-controller runs: {advice.kubectl_describe(ref)}",
+    }.get(summary.phase)
+    return Finding.about(ref, summary.phase, summary.message, text, reason=summary.reason) if text else None
+
+
+def summarize_source(source: Json) -> Summary:
     view = View(source)
-    if (source.get("spec") or {}).get("suspend"):
-        text = f"Set its spec.suspend to false, so that it fetches again: {advice.kubectl_describe(ref)}"
-        return Finding.about(ref, Phase.SUSPENDED, "it is suspended, and fetches no new revisions", text)
-    if failure := view.condition(READY, "False"):
-        text = advice.for_source(ref, failure.message)
-        return Finding.about(ref, Phase.FAILED, failure.message, text, reason=failure.reason)
-    if not view.text("status.artifact.revision"):
-        text = f"If this lasts, check that source-controller runs: {advice.kubectl_describe(ref)}"
-        return Finding.about(ref, Phase.PROGRESSING, "it has no artifact yet", text)
-    return None
+    if view.get("spec.suspend"):
+        return Summary(Phase.SUSPENDED, "", "it is suspended, and fetches no new revisions")
+    try:
+        if failure := view.condition(READY, "False"):
+            return Summary(Phase.FAILED, failure.reason, failure.message)
+    except UnreadableStatus as error:
+        return Summary(Phase.FAILED, "Unreadable", str(error))
+    if revision := view.text("status.artifact.revision"):
+        return Summary(Phase.READY, "", f"it is at {revision}")
+    return Summary(Phase.PROGRESSING, "", "it has no artifact yet")

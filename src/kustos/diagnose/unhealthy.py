@@ -12,14 +12,13 @@ from kustos.diagnose.findings import Finding, Lead
 from kustos.diagnose.objects import KUSTOMIZATION_KIND, Observed, pods_of
 from kustos.diagnose.reader import Reader
 from kustos.diagnose.sources import source_problem
-from kustos.health import State, workloads
+from kustos.health import State
 from kustos.health.view import UnreadableStatus, View
 from kustos.kube.errors import KubeError
 
 MOST_PODS = 3
 MOST_FOLLOWED = 20
 
-_HAVE_PODS = {("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")} | {("batch", "Job")}
 _NO_CAUSE = "and not ready"
 _STARTING = ("ContainerCreating", "PodInitializing")
 
@@ -36,7 +35,7 @@ def _finding(observed: Observed) -> Finding:
     text = f"Look at its status and events: {advice.kubectl_describe(ref)}"
     if verdict.state is State.NOT_FOUND:
         text = "Create it, or correct the name and namespace under which it is awaited."
-    elif verdict.state is State.UNKNOWN and observed.obj is None:
+    elif observed.unreadable:
         text = "This command could not read it, so it may or may not be the cause."
     elif finalizers := verdict.state is State.TERMINATING and (observed.obj or {})["metadata"].get("finalizers"):
         text = f"It waits for the finalizers {', '.join(finalizers)}. Check that their controllers run."
@@ -53,8 +52,8 @@ async def _follow(reader: Reader, ks: Kustomization, observed: Observed) -> Lead
     if local and ref.group_kind == KUSTOMIZATION_KIND and (nested := await reader.kustomization(ref.key)):
         return nested
     target, view = await reader.target_of(ks), View(obj)
-    if ref.group_kind in _HAVE_PODS and (selector := workloads.pod_selector(view)):
-        pods = await pods_of(target, ref.namespace, selector)
+    if observed.pod_selector:
+        pods = await pods_of(target, ref.namespace, observed.pod_selector)
         troubled = [(pod, trouble) for pod in pods if (trouble := pod_trouble(pod))]
         lead.behind += [await _pod_lead(target, pod, trouble) for pod, trouble in troubled[:MOST_PODS]]
     elif ref.group_kind == ("", "Pod") and (trouble := pod_trouble(obj)):

@@ -13,7 +13,7 @@ from kustos.diagnose import advice
 from kustos.diagnose.dependencies import unmet_dependencies, unmet_requirement
 from kustos.diagnose.findings import Explanation, Finding, Lead, Note, ref_of
 from kustos.diagnose.notes import notes_on
-from kustos.diagnose.objects import Observed, health_checks_of, inventory_of, labelled_workloads, observe
+from kustos.diagnose.objects import ObjectRow, Observed, health_checks_of, inventory_of, labelled_workloads, observe
 from kustos.diagnose.reader import Event, Reader
 from kustos.diagnose.sources import source_problem
 from kustos.diagnose.summary import Phase, deferred_condition, in_plan_mode, summarize
@@ -85,7 +85,7 @@ def _again(ks: Kustomization, cycle: list[Key | None]) -> Lead:
         return Lead(Finding.about(ref_of(ks), summarize(ks).phase, "explained above"))
     members = " -> ".join(str(key) for key in [*cycle, ks.key] if key)
     text = "They wait for each other for ever. Remove one of these dependencies, or the health check that closes it."
-    return Lead(Finding.about(ref_of(ks), Phase.FAILED, f"a cycle: {members}", text, reason="Cycle"))
+    return Lead(Finding.about(ref_of(ks), summarize(ks).phase, f"a cycle: {members}", text, reason="Cycle"))
 
 
 async def _examine(reader: Reader, ks: Kustomization) -> Lead:
@@ -164,7 +164,8 @@ async def _while_checking(reader: Reader, ks: Kustomization, lead: Lead) -> None
     unhealthy = [each for each in await observe(reader, ks, awaited) if not each.healthy]
     # The inventory also has objects that are never waited for, so those that the failure names are preferred.
     blamed = [each for each in unhealthy if f"{each.ref} status" in finding.message]
-    lead.behind = await leads_from(reader, ks, blamed or unhealthy)
+    readable = [each for each in unhealthy if not each.unreadable]
+    lead.behind = await leads_from(reader, ks, blamed or readable or unhealthy)
     finding.passing = True
     if finding.state == Phase.FAILED:
         finding.advice = f"Its objects are healthy now. Check again: {advice.kustos_command('reconcile', ks.key)}"
@@ -180,10 +181,10 @@ def _extensions(ks: Kustomization) -> Extensions:
 
 
 def _on_unhealthy(objects: list[Observed]) -> list[Note]:
-    unhealthy = [each for each in objects if each.health.state not in (State.CURRENT, State.UNKNOWN)]
+    unhealthy = [ObjectRow.of(each) for each in objects if each.health.state not in (State.CURRENT, State.UNKNOWN)]
     if not unhealthy:
         return []
-    lines = [f"{each.ref} is {each.health.state}: {each.health.message}" for each in unhealthy[:MOST_NAMED]]
+    lines = [f"{each.ref} is {each.state}: {each.message}" for each in unhealthy[:MOST_NAMED]]
     if len(unhealthy) > MOST_NAMED:
         lines.append(f"and {len(unhealthy) - MOST_NAMED} more")
     lines.append("Ready covers only what spec.wait or a health check names, as of the last run.")

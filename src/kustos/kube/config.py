@@ -28,6 +28,8 @@ class ClusterConfig:
     # Which settings were ignored. Errors add the first to a 401 or 403, and the second to a failed verification.
     credential_hint: str = ""
     trust_hint: str = ""
+    # The name of the kubeconfig's context, by which people know the cluster.
+    context: str = ""
     # With this, the transport sends nothing but reads and dry-runs.
     read_only: bool = False
 

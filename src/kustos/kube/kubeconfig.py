@@ -34,7 +34,8 @@ def load_config(path: Path | None = None, context: str | None = None) -> Cluster
             raise KubeconfigError(f"no cluster to talk to: KUBECONFIG is not set, and {paths[0]} does not exist")
     configs = [read(each) for each in paths]
     try:
-        return _connect(select(configs, context))
+        context = context or next((each.current_context for each in configs if each.current_context), "")
+        return replace(_connect(select(configs, context)), context=context)
     except KubeconfigError as error:
         raise KubeconfigError(f"{os.pathsep.join(map(str, paths))}: {error}") from None
 

@@ -13,14 +13,18 @@ from kustos.ui.server import serve_page
 
 
 @contextlib.contextmanager
-def page_in_background(config: ClusterConfig) -> Iterator[str]:
+def page_in_background(config: ClusterConfig, *, allow_actions: bool = False, notice: str = "") -> Iterator[str]:
     """Yields the address of a page that shows all namespaces."""
     address: Future[str] = Future()
     stop: Future[None] = Future()
 
     async def serve() -> None:
         try:
-            async with Cluster(config) as cluster, Access(cluster) as access, serve_page(access) as url:
+            async with (
+                Cluster(config) as cluster,
+                Access(cluster) as access,
+                serve_page(access, allow_actions=allow_actions, notice=notice) as url,
+            ):
                 address.set_result(url)
                 await asyncio.wrap_future(stop)
         except Exception as error:

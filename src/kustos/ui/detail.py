@@ -4,13 +4,20 @@ import msgspec
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
+from kustos.api.names import STALLED, Reason
+from kustos.api.prune_record import deferred_entries
+from kustos.api.refs import describe_entry
 from kustos.diagnose.objects import ObjectRow, inventory_of, observe
+from kustos.diagnose.pods import pods_by_workload
 from kustos.diagnose.reader import Reader
-from kustos.diagnose.summary import badges, summarize
+from kustos.diagnose.summary import Phase, badges, summarize
 from kustos.diagnose.why import explain
-from kustos.kube.errors import KubeError
+from kustos.kube.errors import KubeError, Unreachable
+from kustos.ui.actions import offered
 
 MOST_EVENTS = 100
+MOST_WORKLOADS = 20
+MOST_PODS = 50
 
 
 async def detail_of(reader: Reader, key: Key) -> Json:
@@ -18,29 +25,57 @@ async def detail_of(reader: Reader, key: Key) -> Json:
         ks = await reader.kustomization(key)
         return await _detail(reader, ks) if ks else {"error": "This Kustomization does not exist."}
     except KubeError as error:
-        return {"error": str(error)}
+        return {"error": str(error), "unreachable": isinstance(error, Unreachable)}
 
 
 async def _detail(reader: Reader, ks: Kustomization) -> Json:
-    objects = await observe(reader, ks, inventory_of(ks))
+    objects = sorted(await observe(reader, ks, inventory_of(ks)), key=lambda each: (each.healthy, each.unreadable))
     try:
         events, events_error = await reader.events(ks.key.namespace, ks.metadata.uid), ""
     except KubeError as error:
         events, events_error = [], str(error)
+    explanation = await explain(reader, ks, objects, events)
+    # Read last, because only the first few interests are watched.
+    pods = await pods_by_workload(reader, ks, objects, MOST_WORKLOADS)
     kind, source = ks.source_key
+    failure = _failure(ks)
     return {
         **msgspec.structs.asdict(summarize(ks)),
+        "uid": ks.metadata.uid,
+        "actions": offered(ks),
         "badges": badges(ks),
         "facts": {
             "Source": f"{kind}/{source}",
             "Path": ks.spec.path or ".",
             "Applied": ks.status.last_applied_revision,
+            "Failing": failure["revision"] if failure else "",
             "Interval": ks.spec.interval,
             "ServiceAccount": ks.spec.service_account_name,
         },
-        "explanation": await explain(reader, ks, objects, events),
-        "objects": [ObjectRow.of(each) for each in sorted(objects, key=lambda each: each.healthy)],
+        "explanation": explanation,
+        "objects": [
+            msgspec.structs.asdict(ObjectRow.of(each))
+            | ({"unreadable": True} if each.unreadable else {})
+            | ({"pods": pods[each.ref][:MOST_PODS], "podCount": len(pods[each.ref])} if each.ref in pods else {})
+            for each in objects
+        ],
+        "deferred": [
+            {"object": describe_entry(entry), "cause": deferral.cause}
+            for entry, deferral in sorted(deferred_entries(ks).items())
+        ],
+        "failure": failure,
         "history": ks.status.history,
         "events": events[:MOST_EVENTS],
         "eventsError": events_error,
     }
+
+
+def _failure(ks: Kustomization) -> Json | None:
+    """Returns the present failure. Status has no history entry for one that came before there was a render."""
+    summary = summarize(ks)
+    if summary.phase is not Phase.FAILED:
+        return None
+    # These fail before a revision is attempted, so the one in status is from an earlier reconciliation.
+    early = summary.reason in (Reason.ARTIFACT_FAILED, Reason.ACCESS_DENIED) or ks.status.is_true(STALLED)
+    revision = "" if early else ks.status.last_attempted_revision
+    return {"reason": summary.reason, "revision": revision, "since": summary.since}

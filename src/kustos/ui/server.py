@@ -1,11 +1,13 @@
 """Serves the page's files, and one WebSocket over which a browser hears of changes.
 
-It holds the user's credentials, so it answers only to loopback names and its own origin, and never writes.
+It holds the user's credentials, so it answers only to loopback names and its own origin. It writes only if
+actions are allowed, and then only for a request that has the token from the printed address.
 """
 
 import asyncio
 import contextlib
 import re
+import secrets
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -13,8 +15,11 @@ import msgspec
 from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
+from kustos.actions.runs import ActionFailed
 from kustos.api.meta import Json, Key
 from kustos.diagnose.access import Access
+from kustos.kube.errors import KubeError
+from kustos.ui.actions import PLANNERS, Order, act
 from kustos.ui.board import Board
 from kustos.ui.follower import Follower
 
@@ -40,20 +45,31 @@ _HEADERS = {
 
 
 @contextlib.asynccontextmanager
-async def serve_page(access: Access, namespace: str = "", selector: str = "", port: int = 0) -> AsyncIterator[str]:
-    """Yields the page's address."""
-    board = Board(access.local.client, namespace, selector)
-    page = _Page(access, board)
+async def serve_page(
+    access: Access,
+    namespace: str = "",
+    selector: str = "",
+    port: int = 0,
+    *,
+    allow_actions: bool = False,
+    notice: str = "",
+) -> AsyncIterator[str]:
+    """Yields the page's address. The page shows the `notice` under its header."""
+    board = Board(access.local, namespace, selector)
+    token = secrets.token_urlsafe(24) if allow_actions else ""
+    page = _Page(access, board, token, notice)
     app = web.Application(middlewares=[_own_origin_only])
     app.router.add_get("/live", page.live, allow_head=False)
+    if allow_actions:
+        app.router.add_post(f"/actions/{{verb:{'|'.join(PLANNERS)}}}", page.action)
     app.router.add_get("/{name:[a-z.]*}", page.asset)
     app.on_response_prepare.append(_add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
     await runner.setup()
-    watching = asyncio.create_task(board.watcher.run())
+    watching = asyncio.create_task(board.run())
     try:
         await web.TCPSite(runner, HOST, port).start()
-        yield f"http://{HOST}:{runner.addresses[0][1]}/"
+        yield f"http://{HOST}:{runner.addresses[0][1]}/" + (f"?token={token}" if token else "")
     finally:
         await runner.cleanup()
         watching.cancel()
@@ -76,9 +92,12 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 
 class _Page:
-    def __init__(self, access: Access, board: Board) -> None:
+    def __init__(self, access: Access, board: Board, token: str, notice: str) -> None:
         self._access = access
         self._board = board
+        self._token = token
+        config = access.local.config
+        self._about = {"server": config.server, "cluster": config.context, "actions": bool(token), "notice": notice}
         self._files = {path.name: path for path in _ASSETS.iterdir() if path.suffix in _TYPES}
 
     async def asset(self, request: web.Request) -> web.Response:
@@ -86,6 +105,20 @@ class _Page:
         if path is None:
             raise web.HTTPNotFound
         return web.Response(body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8")
+
+    async def action(self, request: web.Request) -> web.Response:
+        # Another site can send neither this header nor the token, which is in no cookie.
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        if not secrets.compare_digest(given, f"Bearer {self._token}".encode()):
+            return _json({"error": "the token is wrong; open the address that kustos ui printed"}, 403)
+        try:
+            order = msgspec.json.decode(await request.read(), type=Order)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return _json({"error": f"the request cannot be read: {error}"}, 400)
+        try:
+            return _json(await act(self._access, request.match_info["verb"], order))
+        except (ActionFailed, KubeError) as error:
+            return _json({"error": str(error)}, 409)
 
     async def live(self, request: web.Request) -> web.WebSocketResponse:
         """All that a browser says is which Kustomization it shows, as `namespace/name`, or nothing for none."""
@@ -109,28 +142,31 @@ class _Page:
             task.cancel()
 
     async def _send_rows(self, socket: web.WebSocketResponse) -> None:
-        watcher, last_status = self._board.watcher, None
+        """Sends the news, and the status even if there is none: the browser takes silence for a fault."""
         with self._board.subscribe() as subscription:
             while True:
-                rows, removed = self._board.take(subscription)
-                status = {
-                    "server": self._access.local.config.server,
-                    "namespace": watcher.scope.namespace,
-                    "selector": watcher.scope.selector,
-                    "synced": watcher.synced.is_set(),
-                    "error": str(watcher.failure or ""),
-                }
-                if rows or removed or status != last_status:
-                    await _send(socket, {"type": "rows", "rows": rows, "removed": removed, "status": status})
-                last_status = status
+                status = self._about | self._board.status
+                await _send(socket, {"type": "rows", **self._board.take(subscription), "status": status})
                 await asyncio.sleep(BATCH_SECONDS)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(subscription.stale.wait(), STATUS_SECONDS)
 
     async def _send_details(self, socket: web.WebSocketResponse, key: Key) -> None:
+        """Begins anew after the API server has been away, so that nothing waits on a dead connection."""
+        async with asyncio.TaskGroup() as group:
+            while True:
+                following = group.create_task(self._follow(socket, key))
+                await self._board.pulse.recovery()
+                following.cancel()
+
+    async def _follow(self, socket: web.WebSocketResponse, key: Key) -> None:
         async with contextlib.aclosing(Follower(self._access, key).details()) as details:
             async for detail in details:
                 await _send(socket, {"type": "detail", "id": str(key), **detail})
+
+
+def _json(value: Json, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
 
 
 async def _send(socket: web.WebSocketResponse, message: Json) -> None:

@@ -41,9 +41,11 @@ def kustomization(index, failed=False, version=1):
 
 
 @contextlib.contextmanager
-def page_of_fleet(size):
-    """Yields the page's address, and a function that announces a changed Kustomization."""
-    items, news = [kustomization(index, failed=index % 997 == 500) for index in range(size)], queue.Queue()
+def page_of_fleet(items):
+    """Takes Kustomizations or their number. Yields the page's address, and a function that announces a change."""
+    if isinstance(items, int):
+        items = [kustomization(index, failed=index % 997 == 500) for index in range(items)]
+    size, news = len(items), queue.Queue()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

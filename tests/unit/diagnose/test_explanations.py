@@ -1,10 +1,13 @@
 """States, notes and graphs, from Kustomizations that are written out here."""
 
+import random
+
 import msgspec
 import pytest
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
+from kustos.diagnose.fleet import on_cycles
 from kustos.diagnose.graph import GraphNode, as_dot, as_mermaid, needs_of, related_to
 from kustos.diagnose.notes import notes_on
 from kustos.diagnose.reader import Event, Reader
@@ -63,8 +66,8 @@ def test_every_setting_and_its_events_get_a_note():
         "kustos/substitute": "typed",
         "kustos/limit-to-namespace": "true",
     }
-    reasons = ["DriftContested", "OwnershipConflict", "BuildWarning"]
-    events = [Event("noon", True, reason, f"about {reason}", 1) for reason in [*reasons, "Progressing"]]
+    reasons = ["DriftContested", "OwnershipConflict"]
+    events = [Event("noon", True, reason, f"about {reason}", 1) for reason in [*reasons, "BuildWarning", "Progressing"]]
     kustomization = ks(metadata={"annotations": annotations}, suspend=True, dependsOn=[{"name": "base"}])
     assert [note.title for note in notes_on(kustomization, events)] == [*reasons, *annotations]
     assert needs_of(kustomization) == ("ns/base", "Secret s")
@@ -126,3 +129,17 @@ def test_a_name_cannot_add_syntax_to_a_graph():
     nodes = [GraphNode('ns/"]\n<b>\\', "NotFound")]
     assert '  n0["ns/#34;#93;#10;#60;b#62;#92;<br/>NotFound"]:::NotFound' in as_mermaid(nodes).splitlines()
     assert r'  "ns/\"]?<b>\\" [label=' in as_dot(nodes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_members_of_cycles_are_those_that_reach_themselves(seed):
+    rng = random.Random(seed)
+    edges = {str(node): [str(rng.randrange(18)) for _ in range(rng.randrange(3))] for node in range(15)}
+
+    def reached_from(start):
+        found = list(edges[start])
+        for node in found:
+            found += [each for each in edges.get(node, ()) if each not in found]
+        return found
+
+    assert on_cycles(edges) == {node for node in edges if node in reached_from(node)}

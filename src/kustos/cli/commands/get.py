@@ -8,6 +8,7 @@ from kustos.cli.cluster.flags import ConnectionFlags, cluster_options, complete_
 from kustos.cli.output import Table, age, coloured, echo, echo_data, first_line, log_warnings_only, one_line
 
 if TYPE_CHECKING:
+    from kustos.api.kustomization import Kustomization
     from kustos.api.meta import Key
     from kustos.cli.cluster.session import Session
 
@@ -24,11 +25,11 @@ def command(target: ConnectionFlags, names: tuple[str, ...], output: str, watch:
 
     async def get(session: "Session") -> None:
         found = await session.select(names)
-        printer = _Printer(output, target.all_namespaces or any("/" in name for name in names))
+        printer = _Printer(session, output, target.all_namespaces or any("/" in name for name in names))
         if output in ("json", "yaml") and not watch:
             echo_data(found[0] if len(names) == 1 else {"apiVersion": "v1", "kind": "List", "items": found}, output)
         elif found:
-            printer.print(found)
+            await printer.print(found)
         else:
             echo(session.nothing_found, err=True)
         if watch:
@@ -38,7 +39,8 @@ def command(target: ConnectionFlags, names: tuple[str, ...], output: str, watch:
 
 
 class _Printer:
-    def __init__(self, output: str, with_namespace: bool) -> None:
+    def __init__(self, session: "Session", output: str, with_namespace: bool) -> None:
+        self._session = session
         self._output = output
         wide = ["SOURCE", "PATH", "OBJECTS", "DEPENDS ON"] if output == "wide" else []
         self._headers = [
@@ -52,7 +54,10 @@ class _Printer:
         ]
         self._table = Table(self._headers)
 
-    def print(self, objects: list[dict[str, Any]], *, deleted: bool = False) -> None:
+    async def print(self, objects: list[dict[str, Any]], *, deleted: bool = False) -> None:
+        from kustos.diagnose.reader import as_kustomization
+        from kustos.diagnose.survey import badges_of
+
         if self._output == "name":
             echo("\n".join(f"kustomization.kustomize.toolkit.fluxcd.io/{obj['metadata']['name']}" for obj in objects))
         elif self._output in ("json", "yaml"):
@@ -60,20 +65,21 @@ class _Printer:
                 echo("---\n" if self._output == "yaml" else "", nl=False)
                 echo_data(obj, self._output)
         else:
-            rows = [_cells(obj) | ({"STATE": "Deleted", "MESSAGE": ""} if deleted else {}) for obj in objects]
+            found = [as_kustomization(obj) for obj in objects]
+            badges = await badges_of(self._session.reader(), found)
+            gone = {"STATE": "Deleted", "MESSAGE": ""} if deleted else {}
+            rows = [_cells(ks, badges[ks.key]) | gone for ks in found]
             self._table.print([[row[header] for header in self._headers] for row in rows])
 
 
-def _cells(obj: dict[str, Any]) -> dict[str, str]:
-    from kustos.diagnose.reader import as_kustomization
-    from kustos.diagnose.summary import badges, short_revision, summarize
+def _cells(ks: "Kustomization", badges: tuple[str, ...]) -> dict[str, str]:
+    from kustos.diagnose.summary import short_revision, summarize
 
-    ks = as_kustomization(obj)
     summary = summarize(ks)
     return {
         "NAMESPACE": ks.key.namespace,
         "NAME": ks.key.name,
-        "STATE": coloured(summary.phase, ",".join([summary.phase, *badges(ks)])),
+        "STATE": coloured(summary.phase, ",".join([summary.phase, *badges])),
         "REVISION": one_line(short_revision(ks.status.last_applied_revision)) or "-",
         "AGE": age(ks.metadata.creation_timestamp),
         "SOURCE": one_line(str(ks.spec.source_ref)),
@@ -117,9 +123,9 @@ async def _watch(session: "Session", wanted: set["Key"], listed: list[dict[str, 
                 obj = known[key] = msgspec.json.decode(body)
                 obj["metadata"].pop("managedFields", None)
                 if obj != before:
-                    printer.print([obj])
+                    await printer.print([obj])
             elif before:
-                printer.print([before], deleted=True)
+                await printer.print([before], deleted=True)
     finally:
         for task in tasks:
             task.cancel()

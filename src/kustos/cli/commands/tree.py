@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @cluster_options()
 @output_option("text", "json", "yaml")
 def command(target: ConnectionFlags, name: str, output: str) -> None:
-    """Show a Kustomization's objects and their health, and those of the Kustomizations among them."""
+    """Show a Kustomization's objects with their health and Pods, and those of the Kustomizations among them."""
     from kustos.diagnose.tree import tree_of
 
     async def read(session: "Session") -> "Node":
@@ -38,6 +38,9 @@ def _rows(node: "Node", branch: str, indent: str) -> Iterator[list[str]]:
     title = one_line("/".join(filter(None, (node.kind, node.namespace, node.name))))
     message = "" if node.state == "Current" else first_line(short_revision(node.message))
     yield [branch + title, coloured(node.state), message]
+    for pod in node.pods:
+        branch = indent + ("└── " if pod is node.pods[-1] else "├── ")
+        yield [branch + one_line(f"Pod/{node.namespace}/{pod.name}"), coloured(pod.state), first_line(pod.message)]
     for child in node.objects:
         last = child is node.objects[-1]
         yield from _rows(child, indent + ("└── " if last else "├── "), indent + ("    " if last else "│   "))

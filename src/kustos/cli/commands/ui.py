@@ -14,10 +14,15 @@ if TYPE_CHECKING:
 @click.command("ui")
 @cluster_options(many=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The loopback port. By default, a free one.")
-def command(target: ConnectionFlags, port: int) -> None:
-    """Serve a live, read-only status page on loopback, until Ctrl-C.
+@click.option(
+    "--allow-actions",
+    is_flag=True,
+    help="Let the page reconcile, suspend, resume and approve, as you. The printed address then has a token.",
+)
+def command(target: ConnectionFlags, port: int, allow_actions: bool) -> None:
+    """Serve a live status page on loopback, until Ctrl-C.
 
-    It reads the cluster as you. It shows all namespaces unless -n names one.
+    It reads the cluster as you, and shows all namespaces unless -n names one. It is read-only by default.
     """
     import asyncio
     import os
@@ -43,7 +48,8 @@ def command(target: ConnectionFlags, port: int) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
         try:
-            async with serve_page(session.access, namespace, target.selector, port) as address:
+            page = serve_page(session.access, namespace, target.selector, port, allow_actions=allow_actions)
+            async with page as address:
                 echo(f"The status page is at {address} (Ctrl-C to stop)")
                 await stopped.wait()
         except OSError as error:

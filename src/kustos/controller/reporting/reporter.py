@@ -29,6 +29,7 @@ from kustos.api.names import (
     READY,
     RECONCILING,
     STALLED,
+    WARNINGS_KEY,
     Reason,
 )
 from kustos.api.prune_record import PruneRecord, prune_record
@@ -424,6 +425,8 @@ class Reporter:
             metadata = {"revision": self._artifact.revision} | ({SEAL_KEY: seal} if seal else {})
             if self._artifact.origin_revision:
                 metadata["originRevision"] = self._artifact.origin_revision
+            if warned := [why for why, lines in messages.build_warnings(self._desired.warnings).items() if lines]:
+                metadata[WARNINGS_KEY] = ",".join(warned)
             self._draft.add_to_history(self._desired.digest, reason, self.elapsed, metadata)
 
     async def _save_ahead(self) -> None:

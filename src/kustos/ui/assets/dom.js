@@ -1,41 +1,57 @@
 // All text reaches the page through here, as text nodes. The page's policy forbids parsing a string as HTML.
 
-export function element(name, attributes = {}, ...children) {
+const present = (children) => children.flat(Infinity).filter(Boolean);
+
+/** Makes an element. An attribute that is false is left out, and `click` is a handler. */
+export function element(name, { click, style, ...attributes } = {}, ...children) {
   const made = document.createElement(name);
-  for (const [key, value] of Object.entries(attributes)) {
-    if (typeof value === "function") made.addEventListener(key, value);
-    else made.setAttribute(key, value);
-  }
-  made.append(...children.flat(Infinity).filter(Boolean));
+  for (const [key, value] of Object.entries(attributes)) if (value !== false) made.setAttribute(key, value);
+  if (click) made.onclick = click;
+  if (style) made.style.cssText = style;
+  made.append(...present(children));
   return made;
 }
 
-const TONES = {
-  Ready: "good", Current: "good",
-  Progressing: "busy", InProgress: "busy",
-  Waiting: "wait", Deleting: "wait", Terminating: "wait",
-  Failed: "bad", NotFound: "bad", NotReady: "bad",
-};
-
-export const toneOf = (state) => TONES[state] ?? "idle";
-
-export const stateLabel = (state) => element("span", { class: `state ${toneOf(state)}` }, state);
-
-export const badgeLabels = (badges) => badges.map((badge) => element("span", { class: "badge" }, badge));
-
-export const shortRevision = (text) => text.replace(/\b(sha\d+|blake3):([0-9a-f]{8})[0-9a-f]{24,}/g, "$1:$2");
-
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
-
-function ago(time) {
-  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
-  const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
-  return `${Math.floor(seconds / size)}${unit} ago`;
+/**
+ * Makes the box's content equal to the children, and touches only what differs. That keeps focus, selected text and
+ * scroll positions. Elements are matched by `id` or `data-key`, and otherwise by their kind and order.
+ */
+export function render(box, ...children) {
+  const old = Map.groupBy(box.childNodes, keyOf);
+  const wanted = present(children).map((child) => {
+    const fresh = typeof child === "string" ? new Text(child) : child;
+    const kept = old.get(keyOf(fresh))?.shift();
+    return kept ? update(kept, fresh) : fresh;
+  });
+  for (const unused of old.values()) for (const node of unused) node.remove();
+  const inUse = [document.activeElement, getSelection().anchorNode];
+  let cursor = box.firstChild;
+  for (const node of wanted) {
+    // Moving a node drops its focus and selection, so the others move around it.
+    if (node === cursor || (node.parentNode === box && inUse.some((each) => node.contains(each)))) cursor = node.nextSibling;
+    else box.insertBefore(node, cursor);
+  }
 }
 
-export const timeLabel = (time) => time && element("time", { datetime: time, title: time, class: "faint" }, ago(time));
+const keyOf = (node) => `${node.nodeName} ${node.id || (node.dataset?.key ?? node.classList?.[0] ?? "")}`;
 
-setInterval(() => document.querySelectorAll("time").forEach((time) => (time.textContent = ago(time.dateTime))), 5000);
+function update(kept, fresh) {
+  if (kept instanceof Text) {
+    if (kept.data !== fresh.data) kept.data = fresh.data;
+    return kept;
+  }
+  for (const name of new Set([...kept.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    // Whether a <details> is open is the user's choice.
+    if (name === "open" || value === kept.getAttribute(name)) continue;
+    if (name === "style") kept.style.cssText = fresh.style.cssText;
+    else if (value === null) kept.removeAttribute(name);
+    else kept.setAttribute(name, value);
+  }
+  kept.onclick = fresh.onclick;
+  render(kept, ...fresh.childNodes);
+  return kept;
+}
 
 /** Returns a function that has `work` done before the next frame, once however often it is called. */
 export function oncePerFrame(work) {

@@ -17,16 +17,18 @@ export class Graph {
   #view = { x: 0, y: 0, scale: 1 };
   #selected = "";
   #related = null;
+  #causes = [];
   #onlyRelated = false;
   #matches = null;
   // Until the user moves the view, it follows the graph and the window.
   #moved = false;
   #stale = false;
+  #newlySelected = false;
   #draw = oncePerFrame(() => this.#drawNow());
 
   constructor(canvas, onSelect) {
     this.canvas = canvas;
-    new ResizeObserver(() => this.#rearrange()).observe(canvas);
+    new ResizeObserver(this.#draw).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", this.#draw);
     this.#listen(onSelect);
   }
@@ -41,30 +43,34 @@ export class Graph {
         this.#nodes.get(id).dependants.push(row);
       }
     }
-    this.#rearrange();
+    for (const row of rows) if (!row.needs.length && !row.dependants.length) this.#nodes.delete(row.id);
+    this.#stale = true;
   }
 
-  select(id, onlyRelated) {
-    if (onlyRelated || this.#onlyRelated || !id) this.#moved = false;
-    [this.#selected, this.#onlyRelated] = [id, onlyRelated];
-    this.#rearrange();
+  /** Whether there is anything to draw around this node, or with no id, anywhere. */
+  hasEdges(id) {
+    return id ? this.#nodes.has(id) : this.#nodes.size > 0;
   }
 
-  /** Dims all nodes but these; null dims none. */
-  highlight(matches) {
-    this.#matches = matches;
-    this.#draw();
+  /** Dims all nodes but the `matches`; null dims none. */
+  show(id, onlyRelated, matches) {
+    if (id !== this.#selected || onlyRelated !== this.#onlyRelated) {
+      if (onlyRelated || this.#onlyRelated || !id) this.#moved = false;
+      this.#stale = this.#newlySelected = true;
+    }
+    [this.#selected, this.#onlyRelated, this.#matches] = [id, onlyRelated, matches];
+    this.#drawNow();
   }
 
   fit() {
     this.#moved = true;
-    this.#frame(0);
+    this.#frame(this.#extent);
     this.#draw();
   }
 
   zoom(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
     const view = this.#view;
-    const scale = Math.min(Math.max(view.scale * factor, this.#fittingScale() / 2), LARGEST_SCALE);
+    const scale = Math.min(Math.max(view.scale * factor, this.#fittingScale(this.#extent) / 2), LARGEST_SCALE);
     const ratio = scale / view.scale;
     this.#moveTo({ x: x - (x - view.x) * ratio, y: y - (y - view.y) * ratio, scale });
   }
@@ -74,16 +80,17 @@ export class Graph {
     this.#draw();
   }
 
-  #rearrange() {
-    this.#stale = true;
-    this.#draw();
-  }
-
   #drawNow() {
+    if (!this.canvas.clientWidth) return;
     const selected = this.#nodes.get(this.#selected);
     if (this.#stale) this.#arrange(selected);
+    this.#causes = selected ? causesOf(selected) : [];
+    const wanted = selected ? [selected, ...this.#causes] : [];
+    if (this.#newlySelected && !wanted.every((node) => this.#isInView(node))) this.#moved = false;
+    this.#newlySelected = false;
+    if (!this.#moved) this.#frame(selected && this.#fittingScale(this.#extent) < READABLE_SCALE ? boundsOf(wanted) : this.#extent);
     const isLit = (node) => (this.#matches ?? this.#related)?.has(node) ?? true;
-    paint(this.canvas, this.#view, this.#shown, { selected, isLit });
+    paint(this.canvas, this.#view, this.#shown, { selected, causes: this.#causes, isLit });
   }
 
   #arrange(selected) {
@@ -94,23 +101,25 @@ export class Graph {
     this.#shown = all.filter((node) => node.shown);
     // Not the canvas's own shape, so that opening the details moves no node.
     this.#extent = layOut(this.#shown, 1.6);
-    if (!this.#moved) this.#frame(selected ? READABLE_SCALE : 0, selected);
   }
 
-  #fittingScale() {
+  #fittingScale({ width, height }) {
     const { clientWidth, clientHeight } = this.canvas;
-    const [width, height] = [clientWidth - 2 * MARGIN, clientHeight - 2 * MARGIN - TOOLS_HEIGHT];
-    return Math.max(Math.min(width / Math.max(this.#extent.width, 1), height / Math.max(this.#extent.height, 1), 1.1), 1e-4);
+    const [across, down] = [clientWidth - 2 * MARGIN, clientHeight - 2 * MARGIN - TOOLS_HEIGHT];
+    return Math.max(Math.min(across / Math.max(width, 1), down / Math.max(height, 1), 1), 1e-4);
   }
 
-  /** Shows everything, or where that would be smaller than `leastScale`, what is around the node. */
-  #frame(leastScale, node) {
-    const fits = this.#fittingScale() >= leastScale;
-    const scale = fits ? this.#fittingScale() : 0.9;
-    const x = fits ? this.#extent.width / 2 : node.x + NODE.width / 2;
-    const y = fits ? this.#extent.height / 2 : node.y + NODE.height / 2;
-    const { clientWidth, clientHeight } = this.canvas;
-    this.#view = { x: clientWidth / 2 - x * scale, y: (clientHeight - TOOLS_HEIGHT) / 2 - y * scale, scale };
+  #frame({ x = 0, y = 0, width, height }) {
+    const scale = this.#fittingScale({ width, height });
+    const [across, down] = [this.canvas.clientWidth, this.canvas.clientHeight - TOOLS_HEIGHT];
+    this.#view = { x: across / 2 - (x + width / 2) * scale, y: down / 2 - (y + height / 2) * scale, scale };
+  }
+
+  #isInView(node) {
+    const { x, y, scale } = this.#view;
+    const [left, top] = [x + node.x * scale, y + node.y * scale];
+    const [right, bottom] = [left + NODE.width * scale, top + NODE.height * scale];
+    return left >= 0 && top >= 0 && right <= this.canvas.clientWidth && bottom <= this.canvas.clientHeight;
   }
 
   #nodeAt({ offsetX, offsetY }) {
@@ -148,6 +157,22 @@ export class Graph {
     };
     canvas.addEventListener("wheel", onWheel, { passive: false });
   }
+}
+
+/** Where the waiting ends: the dependencies that are not ready, and do not themselves wait for such a one. */
+function causesOf(start) {
+  const blockers = (node) => (node.state === "Waiting" ? node.needs.filter((need) => need.state !== "Ready") : []);
+  const reached = new Set([start]);
+  for (const node of reached) for (const need of blockers(node)) reached.add(need);
+  return [...reached].filter((node) => node !== start && (!blockers(node).length || node.badges.includes("cycle")));
+}
+
+/** With room for a name above the nodes and beside them. */
+function boundsOf(nodes) {
+  const span = (axis) => nodes.reduce(([least, most], node) => [Math.min(least, node[axis]), Math.max(most, node[axis])], [Infinity, 0]);
+  const [[left, right], [top, bottom]] = [span("x"), span("y")];
+  const spare = (right - left) * 0.06;
+  return { x: left - spare, y: top, width: right - left + NODE.width + 2 * spare, height: bottom - top + NODE.height };
 }
 
 /** A dependency that has no row: `Kind name`, or a Kustomization that is missing or outside what is watched. */

@@ -1,7 +1,9 @@
-// Places nodes in columns, each right of what it needs. It takes close to linear time, and nothing recurses.
+// Places nodes in columns, each right of what it needs, and routes edges between them.
+// Placing takes close to linear time, and nothing recurses.
 
-export const NODE = { width: 156, height: 42 };
-const CELL = { width: 204, height: 54 };
+export const NODE = { width: 176, height: 42 };
+const CELL = { width: 224, height: 58 };
+const GAP = CELL.height - NODE.height;
 const TALLEST_UNWRAPPED = 24;
 
 /** Nodes have `needs` and `dependants`, arrays of nodes. Sets their `x` and `y`, and returns the extent. */
@@ -16,7 +18,9 @@ export function layOut(nodes, aspect) {
   let [x, y, shelf, width] = [0, 0, 0, 0];
   for (const block of blocks) {
     if (x + block.width > room) [x, y, shelf] = [0, y + shelf + (shelf > 1 ? 0.4 : 0), 0];
+    const columns = block.columns.map(({ top, count }, index) => ({ x: (x + index) * CELL.width, top: (y + top) * CELL.height, count }));
     for (const node of block.nodes) {
+      Object.assign(node, { columns, column: node.x, routes: null });
       node.x = (x + node.x) * CELL.width;
       node.y = (y + node.y) * CELL.height;
     }
@@ -25,6 +29,32 @@ export function layOut(nodes, aspect) {
     width = Math.max(width, x);
   }
   return { width: (width - 1) * CELL.width + NODE.width, height: (y + shelf - 1) * CELL.height + NODE.height };
+}
+
+/**
+ * The points of an edge, from the right side of one node to the left side of the other. Its steps alternate: a curve in
+ * the gutter between two columns, then a straight line across a column, where no node is.
+ */
+export function route(from, to) {
+  const [start, end] = [from.y + NODE.height / 2, to.y + NODE.height / 2];
+  const points = [[from.x + NODE.width, start]];
+  // An edge that closes a cycle runs backwards, across the columns of its own two nodes as well.
+  const forwards = to.column > from.column;
+  const crossed = forwards ? from.columns.slice(from.column + 1, to.column) : from.columns.slice(to.column, from.column + 1).reverse();
+  // Edges from different nodes take different lanes through a gap, so that they do not seem to join.
+  const lane = ((Math.round((2 * from.y) / CELL.height) + from.column) % 5) * 2.5 - 5;
+  crossed.forEach((column, index) => {
+    const y = clearOf(column, start + ((end - start) * (index + 1)) / (crossed.length + 1)) + lane;
+    const across = [[column.x, y], [column.x + NODE.width, y]];
+    points.push(...(forwards ? across : across.reverse()));
+  });
+  return [...points, [to.x, end]];
+}
+
+/** The nearest height at which a line passes between the column's nodes, or above or below them. */
+function clearOf({ top, count }, y) {
+  const gaps = (y - top + GAP / 2) / CELL.height;
+  return gaps < 0 || gaps > count ? y : top - GAP / 2 + Math.round(gaps) * CELL.height;
 }
 
 /** The node, all that it waits for, and all that waits for it. */
@@ -58,7 +88,7 @@ function arrange(nodes, among, aspect) {
   const tallest = Math.max(TALLEST_UNWRAPPED, Math.ceil(Math.sqrt((nodes.length * CELL.width) / CELL.height / aspect)));
   const height = layers.reduce((most, layer) => Math.max(most, Math.min(layer.length, tallest)), 1);
   const placed = new Set();
-  let width = 0;
+  const columns = [];
   for (const layer of layers) {
     // Near the middle of what it needs, which keeps most edges from crossing.
     for (const node of layer) {
@@ -68,14 +98,14 @@ function arrange(nodes, among, aspect) {
     layer.sort((a, b) => a.rank - b.rank || (a.id < b.id ? -1 : 1));
     const top = (height - Math.min(layer.length, tallest)) / 2;
     layer.forEach((node, index) => {
-      node.x = width + Math.floor(index / tallest);
+      node.x = columns.length + Math.floor(index / tallest);
       node.y = top + (index % tallest);
       node.rank = (index + 0.5) / layer.length;
       placed.add(node);
     });
-    width += Math.ceil(layer.length / tallest);
+    for (let left = layer.length; left > 0; left -= tallest) columns.push({ top, count: Math.min(left, tallest) });
   }
-  return { nodes, width, height };
+  return { nodes, columns, width: columns.length, height };
 }
 
 function layersOf(nodes, among) {

@@ -1,146 +1,156 @@
-// Holds the rows that the server sends, and keeps the list, the graph and the details in step with them.
+// Keeps the header, the list, the graph and the details in step with the server's rows and the address.
 
+import { Actions } from "./actions.js";
+import { followAddress, go, isSource, takeToken, view } from "./address.js";
+import { Connection } from "./connection.js";
 import { Detail } from "./detail.js";
-import { element, oncePerFrame, toneOf } from "./dom.js";
+import { element, oncePerFrame, render } from "./dom.js";
 import { Graph } from "./graph.js";
+import { counted, toneOf } from "./labels.js";
 import { List } from "./list.js";
+import { STATES, kustomizations, sources } from "./store.js";
 
-// The list's order: what needs attention comes first.
-const STATES = ["Failed", "Waiting", "Progressing", "Deleting", "Suspended", "Ready"];
 const LARGE_GRAPH = 60;
-const RECONNECT_MS = 1500;
+const KUSTOMIZATION_ID = /^[\w.-]{1,63}\/[\w.-]{1,253}$/;
 
 const byId = (id) => document.getElementById(id);
-const select = (id) => (location.hash = encodeURI(id));
+const select = (selected, gesture) => go({ selected }, gesture);
+const refresh = oncePerFrame(draw);
 
-const rows = new Map();
-const wantedStates = new Set();
-const list = new List(byId("list"), select);
+const connection = new Connection(receive, showVerdict);
+const actions = new Actions(byId("confirm"), takeToken(), refresh);
+const list = new List(byId("list"), byId("search"), select);
 const graph = new Graph(document.querySelector("canvas"), select);
-const detail = new Detail(byId("detail"), () => select(""));
-let sorted = [];
-let reshaped = false;
-let selected = "";
-let focusChosen = false;
-let status = { synced: false };
-let socket;
+const detail = new Detail(byId("detail"), actions, refresh, () => select(""));
+let lastStatus = "";
+// The table whose namespaces the menu offers.
+let namespacesOf = null;
+// The row to scroll to may not have arrived yet.
+let mustReveal = false;
 
-const filters = STATES.map((state) => {
-  const count = element("b");
-  const click = () => {
-    if (!wantedStates.delete(state)) wantedStates.add(state);
-    refilter();
+function receive(message) {
+  if (message.type === "open") {
+    for (const table of [kustomizations, sources]) table.reconnected();
+  } else if (message.type === "rows") {
+    const { rows, removed, status } = message;
+    kustomizations.receive(rows, removed, status.synced);
+    sources.receive(message.sources, message.removedSources, status.synced);
+    const hasNews = [rows, removed, message.sources, message.removedSources].some((each) => each.length);
+    if (!hasNews && lastStatus === JSON.stringify(status)) return;
+    lastStatus = JSON.stringify(status);
+  } else {
+    detail.receive(message);
+  }
+  refresh();
+}
+
+function showVerdict(word, tone, problem) {
+  render(byId("connection"), word);
+  byId("connection").className = `state ${tone}`;
+  showText("problem", problem);
+  document.body.classList.toggle("stale", word !== "Live");
+}
+
+function showText(id, text) {
+  render(byId(id), text);
+  byId(id).hidden = !text;
+}
+
+function draw() {
+  const { status } = connection;
+  const table = view.list === "sources" ? sources : kustomizations;
+  const isOutside = (namespace) => status.selector || (status.namespace && status.namespace !== namespace);
+  if (sources.settle()) namespacesOf = null;
+  if (kustomizations.settle()) {
+    namespacesOf = null;
+    graph.rebuild(kustomizations.sorted, isOutside);
+  }
+  const wanted = view.state.split(",").filter(Boolean);
+  const groups = table.search(view.q, view.ns);
+  const shown = [].concat(...STATES.filter((state) => !wanted.length || wanted.includes(state)).map((state) => groups.get(state)));
+  const filtered = Boolean(view.q.trim() || view.state || view.ns);
+
+  drawHeader(status, groups, wanted);
+  drawFilters(table);
+  document.body.classList.toggle("opened", Boolean(view.selected));
+  list.show(shown, view.selected);
+  if (mustReveal && (list.reveal() || (status.synced && table === kustomizations))) mustReveal = false;
+  render(byId("count"), (filtered ? `${shown.length.toLocaleString()} of ` : "") + counted(table.rows.size, table.noun));
+
+  const onlyRelated = view.related ? view.related === "1" : kustomizations.rows.size > LARGE_GRAPH;
+  const hasGraph = table === kustomizations && graph.hasEdges(view.selected);
+  byId("graph").hidden = !hasGraph;
+  byId("focus").checked = onlyRelated;
+  byId("focus-label").hidden = !view.selected;
+  graph.show(view.selected, onlyRelated, filtered && table === kustomizations ? new Set(shown) : null);
+  showText("hint", view.selected ? "" : hint(table, shown, hasGraph));
+  actions.allowed = status.actions;
+  detail.draw(status.synced);
+}
+
+function drawHeader(status, groups, wanted) {
+  const button = (state) => {
+    const pressed = wanted.includes(state);
+    const click = () => go({ state: STATES.filter((each) => (each === state) !== wanted.includes(each)).join(",") });
+    const count = element("b", {}, groups.get(state).length.toLocaleString());
+    return element("button", { "data-key": state, class: toneOf(state), "aria-pressed": String(pressed), click }, state, count);
   };
-  return { state, count, button: element("button", { class: toneOf(state), click, hidden: "" }, state, count) };
+  render(byId("states"), STATES.filter((state) => groups.get(state).length || wanted.includes(state)).map(button));
+  showText("cluster", status.cluster);
+  render(byId("server"), [status.server, status.namespace, status.selector].filter(Boolean).join(" · "));
+  const unwatched = status.unwatched?.length && `Badges leave out ${status.unwatched.join(", ")}, which cannot be watched.`;
+  showText("notice", [status.notice, unwatched].filter(Boolean).join(" "));
+  document.title = [view.selected, status.cluster, "kustos"].filter(Boolean).join(" · ");
+}
+
+function drawFilters(table) {
+  for (const button of byId("views").querySelectorAll("button")) button.ariaPressed = button.value === view.list;
+  byId("list").ariaLabel = `${table.noun}s`;
+  if (namespacesOf === table) return;
+  namespacesOf = table;
+  const names = [...new Set(["", view.ns, ...table.sorted.map((row) => row.namespace)])].sort();
+  render(byId("namespace"), names.map((value) => element("option", { "data-key": value, value }, value || "All namespaces")));
+  byId("namespace").value = view.ns;
+}
+
+function hint(table, shown, hasGraph) {
+  if (!table.rows.size) return connection.status.synced ? `There are no ${table.noun}s here yet.` : "Loading…";
+  if (!shown.length) return `No ${table.noun} matches the search and the filters.`;
+  if (hasGraph) return "Arrows lead to what waits. Click a node for details, drag to pan, scroll to zoom.";
+  if (table === sources) return "Select a source to see its revision and the Kustomizations that use it.";
+  return "Select a Kustomization to see its details. None depends on another, so there is no graph.";
+}
+
+followAddress((before) => {
+  if (byId("search").value !== view.q) byId("search").value = view.q;
+  if (before.ns !== view.ns) namespacesOf = null;
+  const refiltered = ["q", "state", "ns", "list"].some((name) => before[name] !== view[name]);
+  if (refiltered) byId("list").scrollTop = 0;
+  mustReveal = Boolean(view.selected) && (refiltered || before.selected !== view.selected);
+  if (before.selected !== view.selected) {
+    const isKustomization = KUSTOMIZATION_ID.test(view.selected);
+    connection.follow(isKustomization ? view.selected : "");
+    detail.open(view.selected, isKustomization || isSource(view.selected));
+    if (!view.selected && byId("detail").contains(document.activeElement)) requestAnimationFrame(() => setTimeout(() => byId("list").focus()));
+  }
+  refresh();
 });
 
-const refresh = oncePerFrame(() => {
-  if (reshaped) reshape();
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const groups = new Map(STATES.map((state) => [state, []]));
-  for (const row of sorted) if (words.every((word) => row.text.includes(word))) groups.get(row.state).push(row);
-  for (const { state, count, button } of filters) {
-    count.textContent = groups.get(state).length.toLocaleString();
-    button.hidden = !groups.get(state).length && !wantedStates.has(state);
-    button.setAttribute("aria-pressed", wantedStates.has(state));
-  }
-  const shown = STATES.filter((state) => !wantedStates.size || wantedStates.has(state)).flatMap((state) => groups.get(state));
-  const filtered = words.length > 0 || wantedStates.size > 0;
-  list.show(shown, selected);
-  graph.highlight(filtered ? new Set(shown) : null);
-  const total = `${rows.size.toLocaleString()} Kustomization${rows.size === 1 ? "" : "s"}`;
-  byId("count").textContent = (filtered ? `${shown.length.toLocaleString()} of ` : "") + total;
-  byId("hint").textContent = hint();
-});
-
-function hint() {
-  if (!rows.size) return status.synced ? "There are no Kustomizations here yet." : "Loading…";
-  return selected ? "" : "Arrows lead to what waits. Click a node for details, drag to pan, scroll to zoom.";
+byId("search").addEventListener("input", (event) => go({ q: event.target.value }, "typing"));
+byId("namespace").addEventListener("change", (event) => go({ ns: event.target.value }));
+for (const button of byId("views").querySelectorAll("button")) {
+  button.addEventListener("click", () => button.value !== view.list && go({ list: button.value, selected: "", state: "" }));
 }
-
-function reshape() {
-  reshaped = false;
-  sorted = [...rows.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
-  graph.rebuild(sorted, (namespace) => status.selector || (status.namespace && status.namespace !== namespace));
-  if (!focusChosen && byId("focus").checked !== rows.size > LARGE_GRAPH) {
-    byId("focus").checked = rows.size > LARGE_GRAPH;
-    graph.select(selected, byId("focus").checked);
-  }
-}
-
-function refilter() {
-  byId("list").scrollTop = 0;
-  refresh();
-}
-
-function receiveRows(message) {
-  for (const id of message.removed) reshaped = rows.delete(id) || reshaped;
-  for (const [id, state, reason, text, needIds, badges] of message.rows) {
-    const [namespace, name] = id.split("/");
-    const row = rows.get(id) ?? { id, namespace, name, needIds: null };
-    reshaped ||= row.needIds?.join("\n") !== needIds.join("\n");
-    const searchable = [id, state, reason, text, ...badges].join(" ").toLowerCase();
-    rows.set(id, Object.assign(row, { state, message: text, needIds, badges, text: searchable }));
-  }
-  status = message.status;
-  byId("server").textContent = [status.server, status.namespace, status.selector].filter(Boolean).join(" · ");
-  if (status.error) showConnection("Stale", "bad", `What is shown may be out of date: ${status.error}`);
-  else showConnection(status.synced ? "Live" : "Loading", status.synced ? "good" : "busy");
-  refresh();
-}
-
-function showConnection(word, tone, problem = "") {
-  Object.assign(byId("connection"), { textContent: word, className: `state ${tone}` });
-  Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
-}
-
-function connect() {
-  socket = new WebSocket(`ws://${location.host}/live`);
-  socket.addEventListener("open", () => {
-    rows.clear();
-    reshaped = true;
-    socket.send(selected);
-  });
-  socket.addEventListener("message", ({ data }) => {
-    const message = JSON.parse(data);
-    if (message.type === "rows") receiveRows(message);
-    else detail.update(message);
-  });
-  socket.addEventListener("close", () => {
-    showConnection("Disconnected", "bad", "kustos is not answering, so what is shown is out of date. Trying again…");
-    setTimeout(connect, RECONNECT_MS);
-  });
-}
-
-function followAddress() {
-  selected = location.hash.match(/^#([\w.-]{1,63}\/[\w.-]{1,253})$/)?.[1] ?? "";
-  document.title = selected ? `${selected} · kustos` : "kustos";
-  byId("focus-label").hidden = !selected;
-  if (socket.readyState === WebSocket.OPEN) socket.send(selected);
-  detail.open(selected);
-  graph.select(selected, byId("focus").checked);
-  refresh();
-  requestAnimationFrame(() => list.reveal());
-}
-
-byId("states").append(...filters.map(({ button }) => button));
-byId("search").addEventListener("input", refilter);
-byId("search").addEventListener("keydown", (event) => list.navigate(event));
 byId("fit").addEventListener("click", () => graph.fit());
 byId("zoom-in").addEventListener("click", () => graph.zoom(1.5));
 byId("zoom-out").addEventListener("click", () => graph.zoom(1 / 1.5));
-byId("focus").addEventListener("change", (event) => {
-  focusChosen = true;
-  graph.select(selected, event.target.checked);
-});
-addEventListener("hashchange", followAddress);
+byId("focus").addEventListener("change", (event) => go({ related: event.target.checked ? "1" : "0" }));
 addEventListener("keydown", (event) => {
-  if (event.target === byId("search")) return;
-  if (event.key === "Escape") select("");
-  if (event.key === "/") {
+  if (byId("confirm").open) return;
+  const searching = event.target === byId("search");
+  if (event.key === "Escape") go(searching && view.q ? { q: "" } : view.selected ? { selected: "" } : { q: "" });
+  if (event.key === "/" && !searching) {
     event.preventDefault();
     byId("search").focus();
   }
 });
-connect();
-followAddress();

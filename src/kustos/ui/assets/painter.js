@@ -1,14 +1,15 @@
 // Draws the part of the graph that is in view, with less detail the further out it is.
 
-import { toneOf } from "./dom.js";
-import { NODE } from "./layout.js";
+import { toneOf, toneOfRow } from "./labels.js";
+import { NODE, route } from "./layout.js";
 
 const MOST_EDGES = 600;
 const LABELLED_FROM = 0.42;
+const U_TURN = 26;
 const DIMMED = 0.45;
 const FONT = "Inter, system-ui, sans-serif";
 
-export function paint(canvas, view, nodes, { selected, isLit }) {
+export function paint(canvas, view, nodes, { selected, causes, isLit }) {
   const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
   const [across, down] = [Math.round(width * ratio), Math.round(height * ratio)];
   if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
@@ -27,6 +28,7 @@ export function paint(canvas, view, nodes, { selected, isLit }) {
   paintEdges(pen, edgesTouching(inView), colours, isLit, view.scale);
   if (view.scale < LABELLED_FROM) paintBlocks(pen, inView, colours, isLit, view.scale);
   else for (const node of inView) paintNode(pen, node, colours, isLit(node));
+  if (view.scale < LABELLED_FROM) for (const node of [selected, ...causes]) if (inView.has(node)) paintCallout(pen, node, colours, view.scale);
   if (inView.has(selected)) {
     const margin = 3 / Math.min(view.scale, 1);
     Object.assign(pen, { globalAlpha: 1, strokeStyle: colours.accent, lineWidth: margin * 0.7 });
@@ -57,26 +59,49 @@ function paintEdges(pen, edges, colours, isLit, scale) {
     const blocks = to.state === "Waiting" && !["Ready", "External"].includes(from.state);
     pen.strokeStyle = pen.fillStyle = blocks ? colours[toneOf(from.state)] : colours.edge;
     pen.globalAlpha = isLit(from) && isLit(to) ? 1 : DIMMED;
-    const [x1, y1, x2, y2] = [from.x + NODE.width, from.y + NODE.height / 2, to.x - 6, to.y + NODE.height / 2];
-    const bend = Math.min(Math.max(Math.abs(x2 - x1) / 2, 24), 160);
-    // An edge that closes a cycle runs backwards, so it swings clear of the nodes.
-    const swing = x2 < x1 ? NODE.height : 0;
+    from.routes ??= new Map();
+    if (!from.routes.has(to)) from.routes.set(to, route(from, to));
     pen.beginPath();
-    pen.moveTo(x1, y1);
-    pen.bezierCurveTo(x1 + bend, y1 + swing, x2 - bend, y2 + swing, x2, y2);
+    trace(pen, from.routes.get(to));
     pen.stroke();
+    const [x, y] = from.routes.get(to).at(-1);
     pen.beginPath();
-    pen.moveTo(x2 + 6, y2);
-    pen.lineTo(x2 - 1, y2 - 3.5);
-    pen.lineTo(x2 - 1, y2 + 3.5);
+    pen.moveTo(x, y);
+    pen.lineTo(x - 7, y - 3.5);
+    pen.lineTo(x - 7, y + 3.5);
     pen.fill();
   }
+}
+
+/** Adds a route to a path. No curve leaves its gutter. */
+export function trace(path, points) {
+  path.moveTo(...points[0]);
+  for (let i = 1; i < points.length; i++) {
+    const [[x1, y1], [x2, y2]] = [points[i - 1], points[i]];
+    const turn = x1 + (i === 1 ? U_TURN : -U_TURN);
+    const middle = x1 === x2 ? turn : (x1 + x2) / 2;
+    if (i % 2) path.bezierCurveTo(middle, y1, middle, y2, x2, y2);
+    else path.lineTo(x2, y2);
+  }
+}
+
+/** Names a node that is too small to hold its name. */
+function paintCallout(pen, node, colours, scale) {
+  pen.save();
+  pen.translate(node.x + NODE.width / 2, node.y);
+  pen.scale(1 / scale, 1 / scale);
+  Object.assign(pen, { globalAlpha: 1, font: `600 12px ${FONT}`, textAlign: "center", lineWidth: 4, lineJoin: "round" });
+  Object.assign(pen, { strokeStyle: colours.panel, fillStyle: colours[toneOfRow(node)] });
+  const name = fitted(pen, node.name, NODE.width);
+  pen.strokeText(name, 0, -7);
+  pen.fillText(name, 0, -7);
+  pen.restore();
 }
 
 /** What is in trouble is drawn last and never under three pixels, so that it shows among thousands. */
 function paintBlocks(pen, nodes, colours, isLit, scale) {
   const tones = { good: [], idle: [], busy: [], wait: [], bad: [] };
-  for (const node of nodes) tones[toneOf(node.state)].push(node);
+  for (const node of nodes) tones[toneOfRow(node)].push(node);
   for (const [tone, members] of Object.entries(tones)) {
     const least = (tone === "good" ? 0.5 : 3) / scale;
     pen.fillStyle = colours[tone];
@@ -88,7 +113,7 @@ function paintBlocks(pen, nodes, colours, isLit, scale) {
 }
 
 function paintNode(pen, node, colours, lit) {
-  const [tone, alpha] = [colours[toneOf(node.state)], lit ? 1 : DIMMED + 0.1];
+  const [tone, alpha] = [colours[toneOfRow(node)], lit ? 1 : DIMMED + 0.1];
   pen.beginPath();
   pen.roundRect(node.x, node.y, NODE.width, NODE.height, 7);
   Object.assign(pen, { globalAlpha: 1, fillStyle: colours.panel });
@@ -104,14 +129,17 @@ function paintNode(pen, node, colours, lit) {
   Object.assign(pen, { globalAlpha: alpha, fillStyle: colours.text, font: `600 13px ${FONT}` });
   pen.fillText(fitted(pen, node.name, room), x, node.y + 18);
   Object.assign(pen, { fillStyle: tone, font: `500 11px ${FONT}` });
-  const state = node.state === "External" ? "" : `${node.state}  `;
+  const state = node.state === "External" ? "" : `${node.state}${node.badges?.length ? " !" : ""}  `;
   pen.fillText(state, x, node.y + 33);
   const used = pen.measureText(state).width;
   Object.assign(pen, { fillStyle: colours.faint, font: `11px ${FONT}` });
   pen.fillText(fitted(pen, node.namespace, room - used), x + used, node.y + 33);
 }
 
+/** Cuts out the middle, since it is the ending that tells similar names apart. */
 function fitted(pen, text, room) {
   const { width } = pen.measureText(text);
-  return width <= room ? text : `${text.slice(0, Math.max(0, Math.floor((text.length * room) / width) - 2))}…`;
+  if (width <= room) return text;
+  const half = Math.max(1, Math.floor(((text.length * room) / width - 2) / 2));
+  return `${text.slice(0, half)}…${text.slice(-half)}`;
 }

@@ -1,0 +1,102 @@
+// The buttons that act on a Kustomization, or where the page is read-only, the commands that do the same.
+
+import { element, render } from "./dom.js";
+import { faint, text } from "./labels.js";
+
+const LABELS = { rollback: "Roll back" };
+
+const labelOf = (verb) => LABELS[verb] ?? verb[0].toUpperCase() + verb.slice(1);
+
+export class Actions {
+  allowed = false;
+  // By Kustomization: the latest action, and how it went.
+  #reports = new Map();
+  #copied = "";
+
+  constructor(dialog, token, onChange) {
+    Object.assign(this, { dialog, token, onChange });
+  }
+
+  get enabled() {
+    return Boolean(this.allowed && this.token);
+  }
+
+  bar(detail) {
+    const offers = Object.entries(detail.actions);
+    if (!this.enabled) {
+      const how = this.allowed ? "Open the address that kustos ui printed" : "Run kustos ui --allow-actions";
+      const commands = offers.map(([, command]) => this.command(command));
+      return element("div", { id: "actions", title: `${how} to get buttons.` }, faint("Read-only. Copy:"), commands);
+    }
+    const report = this.#reports.get(detail.uid);
+    return element(
+      "div",
+      { id: "actions" },
+      offers.map(([verb]) => this.button(detail, verb)),
+      element("p", { id: "outcome", class: report?.tone ?? "idle", role: "status" }, report?.message),
+    );
+  }
+
+  button({ id, uid }, verb, label = labelOf(verb), fields = {}) {
+    const [namespace, name] = id.split("/");
+    const click = () => this.#run(verb, { namespace, name, uid, ...fields });
+    return element("button", { "data-key": verb, click }, label);
+  }
+
+  command(command) {
+    const click = async () => {
+      await navigator.clipboard.writeText(command);
+      this.#copied = command;
+      this.onChange();
+    };
+    const attributes = { "data-key": command, class: "command", "aria-label": `Copy: ${command}`, click };
+    return element("button", attributes, element("code", {}, command), this.#copied === command && faint(" Copied"));
+  }
+
+  async #run(verb, order) {
+    const report = { tone: "busy", message: `${labelOf(verb)}…` };
+    this.#reports.set(order.uid, report);
+    this.onChange();
+    const { result, preview, error } = await this.#post(verb, order);
+    Object.assign(report, { tone: error ? "bad" : "good", message: error ? `${labelOf(verb)}: ${error}` : result });
+    this.onChange();
+    if (preview) this.#confirm(verb, order, preview);
+  }
+
+  async #post(verb, order) {
+    try {
+      const headers = { Authorization: `Bearer ${this.token}`, "Content-Type": "application/json" };
+      return await (await fetch(`actions/${verb}`, { method: "POST", headers, body: JSON.stringify(order) })).json();
+    } catch {
+      return { error: "kustos did not answer, so it may or may not have been done" };
+    }
+  }
+
+  /** The server acts only on the preview that was confirmed. If things have changed, it sends a new one. */
+  #confirm(verb, order, { summary, lines, fingerprint }) {
+    const { dialog } = this;
+    const proceed = () => {
+      dialog.close();
+      this.#run(verb, { ...order, confirmed: fingerprint });
+    };
+    render(
+      dialog,
+      element("h2", { id: "confirm-title" }, `${labelOf(verb)} ${order.namespace}/${order.name}?`),
+      order.confirmed && element("div", { class: "card wait" }, "Nothing was done, because this has changed since you read it."),
+      text(summary),
+      lines.length > 0 && diffBlock(lines),
+      element(
+        "footer",
+        {},
+        element("button", { autofocus: "", click: () => dialog.close() }, "Cancel"),
+        element("button", { class: "danger", click: proceed }, labelOf(verb)),
+      ),
+    );
+    dialog.showModal();
+  }
+}
+
+const DIFF_TONES = { "+": "good", "-": "bad" };
+
+export const diffBlock = (lines) =>
+  element("pre", {}, lines.map((line) => element("span", { class: DIFF_TONES[line.trimStart()[0]] ?? false }, `${line}\n`)));
