@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from kustos.localcluster.errors import LocalClusterError
-from kustos.localcluster.programs import CONTROL_PLANE, KUBERNETES_VERSION, Package, ensure_package
+from kustos.localcluster.programs import CONTROL_PLANE, HELM, KUBERNETES_VERSION, Package, ensure_package
 
 KUBERNETES = Package("kubernetes-server", os.environ.get("KUSTOS_TEST_KUBERNETES") or KUBERNETES_VERSION)
 
@@ -26,7 +26,7 @@ PROGRAMS = CONTROL_PLANE | {
     "age-keygen": Package("age", "1.3.1"),
     "vault": Package("vault", "2.0.1"),
     "prometheus": Package("prometheus", "2.34.0"),
-    "helm": Package("kubernetes-helm", "4.2.0"),
+    "helm": HELM,
 }
 
 

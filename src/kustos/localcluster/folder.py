@@ -1,25 +1,15 @@
 """A local folder as source-controller would archive it, had it been committed."""
 
 import os
-import posixpath
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
 
 from kustos.localcluster.errors import LocalClusterError
 from kustos.tree.files import TreeError
 from kustos.tree.sourceignore import IGNORE_FILE, SourceIgnore
 
 MAX_BYTES = 512 << 20
-GIT_FILES = [".gitignore", ".gitmodules", ".gitattributes"]
-# Left out unless the folder has ignore rules of its own.
-DEFAULT_RULES = [
-    *("*.jpg", "*.jpeg", "*.gif", "*.png", "*.wmv", "*.flv", "*.tar.gz", "*.zip"),
-    *(".github/", ".circleci/", ".travis.yml", ".gitlab-ci.yml", "appveyor.yml", ".drone.yml", "cloudbuild.yaml"),
-    *("codeship-services.yml", "codeship-steps.yml", ".goreleaser.yml", ".sops.yaml", ".flux.yaml"),
-]
 
 # By relative path, what changes when a file is written: its size, and its times.
 Listing = dict[str, tuple[int, int, int]]
@@ -30,18 +20,12 @@ def list_folder(root: Path) -> Listing:
     ignore = SourceIgnore(root)
     try:
         files = dict(_walk(root, "", _ignored_by_git(root)))
-        has_rules = any(ignore.rules_in(posixpath.dirname(name)) for name in files)
-        verdicts = {name: ignore.verdict(name) for name in files}
+        files = {name: stat for name, stat in files.items() if not ignore.excludes(name)}
     except OSError as error:
         raise _unreadable(error) from error
     except TreeError as error:
         raise LocalClusterError(str(error)) from error
-    defaults = GitIgnoreSpec.from_lines(GIT_FILES if has_rules else GIT_FILES + DEFAULT_RULES)
-    return {
-        name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        for name, stat in files.items()
-        if not (defaults.match_file(name) if verdicts[name] is None else verdicts[name])
-    }
+    return {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in files.items()}
 
 
 def read_files(root: Path, listing: Listing) -> dict[str, bytes]:

@@ -24,6 +24,7 @@ CONTROL_PLANE = {
     "kube-apiserver": Package("kubernetes-server", KUBERNETES_VERSION),
     "kube-controller-manager": Package("kubernetes-server", KUBERNETES_VERSION),
 }
+HELM = Package("kubernetes-helm", "4.2.0")
 
 
 def cache_folder() -> Path:
@@ -57,7 +58,7 @@ def ensure_package(package: Package) -> Path:
             raise LocalClusterError(
                 f"cannot install {package.name} {package.version} from conda-forge into {cache}: "
                 f"{' '.join(str(error).split())}. Check the network and that folder, or put "
-                f"{', '.join(CONTROL_PLANE)} on PATH"
+                f"{'helm' if package == HELM else ', '.join(CONTROL_PLANE)} on PATH"
             ) from error
     return prefix / "bin"
 

@@ -7,6 +7,7 @@ import hashlib
 import os
 import posixpath
 import stat
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -90,6 +91,14 @@ class FileTree:
             raise TreeError(f"{resolved or '.'}: {error.strerror}") from None
         self.reads.hashed[resolved] = listing_answer(names)
         return sorted(added.union(names) if added else names)
+
+    def files(self, path: str, skip: Callable[[str], bool] = lambda _: False) -> Iterator[str]:
+        """Yields the files at or below a path. `skip` is asked about each file and folder below it."""
+        if (kind := self.kind(path)) == "file":
+            yield path
+        for name in self.listdir(path) if kind == "dir" else ():
+            if not skip(child := posixpath.join(path, name)):
+                yield from self.files(child, skip)
 
     def overlay(self, path: str, data: bytes) -> None:
         """Add or replace a file, in this tree's memory alone."""

@@ -1,39 +1,13 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from kustos.cli.main import group
 from kustos.yamlio import load_all
 from tests.support.archives import write_files
+from tests.support.offline import holder, kustomization, kustos
 from tests.support.remotes import commit, git
 from tests.support.rendering import config_map, widget
 from tests.support.sops import AgeKey, encrypt_manifest
-
-
-def kustomization(name, path=None, source="flux-system", *, holders=(), **spec):
-    if holders:
-        spec["postBuild"] = {
-            "substituteFrom": [dict(zip(("kind", "name"), each.split("/"), strict=True)) for each in holders]
-        }
-    defaults = {"interval": "1h", "prune": True, "sourceRef": {"kind": "GitRepository", "name": source}}
-    return json.dumps(
-        {
-            "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
-            "kind": "Kustomization",
-            "metadata": {"name": name, "namespace": "flux-system"},
-            "spec": defaults | {"path": path or f"./{name}"} | spec,
-        }
-    )
-
-
-def holder(kind, name, **data):
-    metadata = {"name": name, "namespace": "flux-system"}
-    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, "stringData" if kind == "Secret" else "data": data}
-
-
-def kustos(*arguments):
-    return CliRunner().invoke(group, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 from kustos.api.masking import Masker
 from kustos.api.refs import ObjectRef
-from kustos.diff.changes import MARKDOWN_BUDGET, Action, Change, format_changes
+from kustos.diff.changes import Action, Change
+from kustos.diff.formats import MARKDOWN_BUDGET, format_changes
 from kustos.diff.hiding import hide
 
 

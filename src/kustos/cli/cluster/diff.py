@@ -25,7 +25,7 @@ from kustos.cli.work_tree import enclosing_work_tree
 from kustos.controller.inputs.render_inputs import RenderInputsReader
 from kustos.controller.settings import Settings
 from kustos.credentials import Credentials
-from kustos.diff.changes import format_changes
+from kustos.diff.formats import format_changes
 from kustos.diff.preview import changes_of
 from kustos.diff.repository.sources import SourceTree
 from kustos.kube.errors import ApiError, KubeError
@@ -43,7 +43,7 @@ FLUX_NAMESPACE = "flux-system"
 CONCURRENCY = 16
 
 
-async def run(session: Session, name: str, folder: Path, output: str, request: Request) -> bool:
+async def run(session: Session, name: str, folder: Path, output: str, images: bool, request: Request) -> bool:
     """Prints the changes, and says whether there were any."""
     ks, masker = await session.kustomization(name), Masker()
     settings = await _settings(session, request)
@@ -65,8 +65,9 @@ async def run(session: Session, name: str, folder: Path, output: str, request: R
         echo(f"warning: {one_line(warning)}", err=True)
     hider = None if request.show_secrets else masker
     changes = changes_of(planned, gathered.facts, decide(gathered.facts), hider, handles_secrets=ks.handles_secrets)
+    changes = [each for each in changes if each.images or not images]
     if changes or not errors:
-        echo(format_changes(changes, output), nl=False)
+        echo(format_changes(changes, output, images=images), nl=False)
     for line in errors:
         echo(f"error: {one_line(masker.mask(line))}", err=True)
     if errors:

@@ -20,24 +20,32 @@ def command(root: Path, entry: str, output: str, **flags: Any) -> None:
     Prints the objects of the entry folder, then those of each Kustomization found, recursively, as the controller
     would apply them. Every failure is reported, and the exit status is 1 if there was any.
     """
+    from kustos.charts.releases import Release
     from kustos.diff.hiding import hide
+    from kustos.diff.notices import Level
     from kustos.diff.repository.compare import for_display
+    from kustos.diff.repository.notices import notices_of
+    from kustos.diff.repository.unit import Unit
     from kustos.yamlio import dump
 
     request = Request(**flags)
     layout = request.layout(root, entry)
     with request.renderer() as render:
         units = render(layout)
+    owners: list[Unit | Release] = []
+    for unit in units:
+        owners += [unit, *unit.releases]
     shown = [
-        (unit, for_display(each) if request.show_secrets else hide(for_display(each), unit.masker))
-        for unit in units
-        for each in unit.objects
+        (owner, for_display(each) if request.show_secrets else hide(for_display(each), owner.masker))
+        for owner in owners
+        for each in owner.objects
     ]
     if output == "json":
         listing = {"apiVersion": "v1", "kind": "List", "items": [obj for _, obj in shown]}
         click.echo(msgspec.json.format(msgspec.json.encode(listing)))
     else:
-        documents = (f"---\n# {' '.join(unit.title.splitlines())}\n{dump(obj)}" for unit, obj in shown)
+        documents = (f"---\n# {' '.join(owner.title.splitlines())}\n{dump(obj)}" for owner, obj in shown)
         click.echo("".join(documents).encode(), nl=False)
-    if report(units):
+    report(notices := notices_of(units))
+    if any(each.level is Level.ERROR for each in notices):
         raise click.exceptions.Exit(1)

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from kustos.api.sources import SOURCE_PLURALS
+from kustos.cli.output import plain
 
 if TYPE_CHECKING:
+    from kustos.charts.releases import Charts
+    from kustos.diff.notices import Notice
     from kustos.diff.repository.sources import Layout
     from kustos.diff.repository.walk import Unit
 
@@ -47,6 +50,12 @@ def _sources(context: click.Context, parameter: click.Parameter, values: tuple[s
     return sources
 
 
+def _version(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value and not re.fullmatch(r"v?[0-9]+\.[0-9]+(\.[0-9]+([-+][\w.+-]+)?)?", value):
+        raise click.BadParameter("expected a version such as 1.34.0")
+    return value
+
+
 def options(command: Command) -> Command:
     """Adds the fields of `Request`."""
 
@@ -61,6 +70,10 @@ def options(command: Command) -> Command:
             click.option("--no-remote-bases", is_flag=True, help="Refuse remote bases, instead of fetching them."),
             pairs("--allow-kustomize-plugin", "plugins", "NAME=PATH", _pairs, "An exec function that may run."),
             click.option("--enable-helm", is_flag=True, help="Inflate helmCharts with the helm on PATH."),
+            click.option("--helm-releases", is_flag=True, help="Expand each HelmRelease into its chart's objects."),
+            click.option(
+                "--kube-version", metavar="VERSION", callback=_version, help="The Kubernetes version that charts see."
+            ),
             click.option("--show-secrets", is_flag=True, help="Show the values of Secrets, instead of masking them."),
         ]
     ):
@@ -77,6 +90,8 @@ class Request:
     plugins: dict[str, str]
     enable_helm: bool
     show_secrets: bool
+    helm_releases: bool = False
+    kube_version: str | None = None
 
     def layout(self, root: Path, entry: str) -> "Layout":
         from kustos.diff.repository.sources import Layout
@@ -93,11 +108,28 @@ class Request:
             raise click.ClickException(f"--path {entry} is not a folder in {root}")
         return Layout(top, folder.resolve().relative_to(top).as_posix(), self.sources)
 
+    def charts(self) -> "Charts":
+        from kustos.charts.releases import Charts
+        from kustos.localcluster.errors import LocalClusterError
+        from kustos.localcluster.programs import HELM, KUBERNETES_VERSION, cache_folder, ensure_programs
+
+        def helm() -> Path:
+            try:
+                return ensure_programs({"helm": HELM})["helm"]
+            except LocalClusterError as error:
+                raise click.ClickException(str(error)) from None
+
+        return Charts(helm, self.kube_version or KUBERNETES_VERSION, cache_folder() / "charts")
+
     @contextlib.contextmanager
-    def renderer(self) -> Iterator[Callable[["Layout"], list["Unit"]]]:
-        """Renders that are made through one of these fetch a remote repository once."""
+    def renderer(self, *, expand_releases: bool = True) -> Iterator[Callable[["Layout"], list["Unit"]]]:
+        """Renders that are made through one of these fetch a remote repository or a chart once.
+
+        With `--helm-releases`, each unit has its `releases`. A caller that expands only some turns that off here.
+        """
         import gc
 
+        from kustos.diff.repository.releases import expand
         from kustos.diff.repository.walk import Options, render_repository
         from kustos.kustomize.remote.loader import NetworkLoader
 
@@ -106,9 +138,20 @@ class Request:
         gc.set_threshold(200_000)
         with NetworkLoader() as loader:
             remote = None if self.no_remote_bases else loader
-            chosen = Options(self.variables, not self.no_strict, remote, self.plugins, self.enable_helm)
+            chosen = Options(
+                self.variables, not self.no_strict, remote, self.plugins, self.enable_helm, self.helm_releases
+            )
+            charts = self.charts()
+
+            def render(layout: "Layout") -> list["Unit"]:
+                units = render_repository(layout, chosen, _show_progress)
+                if self.helm_releases and expand_releases:
+                    _show_progress("charts")
+                    expand(units, charts)
+                return units
+
             try:
-                yield lambda layout: render_repository(layout, chosen, _show_progress)
+                yield render
             finally:
                 _show_progress("")
                 gc.set_threshold(*thresholds)
@@ -119,13 +162,6 @@ def _show_progress(title: str) -> None:
         click.echo(f"\r\x1b[K{f'rendering {title}'[:78] if title else ''}", err=True, nl=False)
 
 
-def report(units: list["Unit"]) -> int:
-    """Prints warnings, then what was skipped, then failures, which it counts."""
-    for level, problems in (
-        ("warning", [(unit, warning) for unit in units for warning in unit.warnings]),
-        ("skipped", [(unit, unit.skipped) for unit in units if unit.skipped]),
-        ("error", [(unit, unit.failure) for unit in units if unit.failure]),
-    ):
-        for unit, problem in problems:
-            click.echo(f"{level}: {unit.title}: {' '.join(problem.splitlines())}", err=True)
-    return sum(1 for unit in units if unit.failure)
+def report(notices: Iterable["Notice"]) -> None:
+    for each in notices:
+        click.echo(plain(f"{each.level}: {each}"), err=True)

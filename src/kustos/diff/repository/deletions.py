@@ -17,6 +17,7 @@ from kustos.prune.rules import decide, why_disabled
 Located = tuple[str, ObjectRef]
 
 FLUX_NAMESPACE = "flux-system"
+LEFT_BEHIND = "removed from the repository but left in the cluster"
 
 
 def deletion_notes(base: list[Unit], head: list[Unit]) -> dict[Located, str]:
@@ -53,7 +54,7 @@ def deletion_notes(base: list[Unit], head: list[Unit]) -> dict[Located, str]:
         if facts.guard:
             held = f"held for approval, since the prune limit is {facts.guard.limit}"
             notes |= {(cluster, each.ref): held for each in decision.awaiting_approval}
-    return notes | {key: f"removed from the repository but left in the cluster: {why}" for key, why in kept.items()}
+    return notes | {key: f"{LEFT_BEHIND}: {why}" for key, why in kept.items()}
 
 
 class _Containers:

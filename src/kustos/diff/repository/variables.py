@@ -21,6 +21,8 @@ class Variables:
     """The names whose values are encrypted."""
     absent: list[str] = field(default_factory=list)
     """The ConfigMaps and Secrets that are not in the repository, and so might hold anything."""
+    given: bool = False
+    """The command line stands in for some of the cluster's."""
 
     def only_the_cluster_knows(self, name: str, has_default: bool) -> bool:
         return name in self.unreadable or (bool(self.absent) and not has_default)
@@ -39,7 +41,7 @@ def variables_of(kustomization: Kustomization, holders: Holders, given: Mapping[
         if holder is None:
             found.absent.append(f"{reference.kind}/{reference.name}")
             continue
-        for name, value in _values(holder).items():
+        for name, value in entries_of(holder).items():
             if value is None:
                 found.values.pop(name, None)
                 found.unreadable.add(name)
@@ -49,10 +51,12 @@ def variables_of(kustomization: Kustomization, holders: Holders, given: Mapping[
                     found.secret.append(value)
     if post_build:
         found.values |= given
+        found.given = bool(given)
     return found
 
 
-def _values(holder: DesiredObject) -> dict[str, str | None]:
+def entries_of(holder: DesiredObject) -> dict[str, str | None]:
+    """Returns the entries of a ConfigMap or a Secret, with None for each that is encrypted."""
     obj = holder.decode()
     values: dict[str, str | None] = {}
     for part in ("data", "stringData"):

@@ -1,31 +1,45 @@
 """Rendering the entry folder, then each Kustomization that it leads to."""
 
+import contextlib
+import functools
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from kustos.api.errors import BuildFailed, ReconcileError
-from kustos.api.extensions import extensions_of
+from kustos.api.extensions import confined_to, extensions_of
 from kustos.api.kustomization import Kustomization, KustomizationSpec, SourceReference
-from kustos.api.masking import Masker
-from kustos.api.meta import Key, ObjectMeta
+from kustos.api.meta import ObjectMeta
 from kustos.api.names import GROUP, KIND
 from kustos.api.objects import DesiredObject, Mark
 from kustos.api.refs import ObjectRef
-from kustos.diff.repository.sources import Layout, SourceTree
+from kustos.api.scopes import Scopes
+from kustos.apply.confine import confine_object
+from kustos.charts.model import RELEASE_KIND
+from kustos.diff.repository.catalog import Catalog, Folder, Source, Unmapped, decoded, is_bootstrap
+from kustos.diff.repository.releases import plan_release
+from kustos.diff.repository.sources import Layout
+from kustos.diff.repository.unit import Place, Unit
 from kustos.diff.repository.variables import Variables, is_holder, variables_of
 from kustos.kustomize.remote import RemoteLoader
 from kustos.render.model import RenderInputs
 from kustos.render.pipeline import Offline, build_path, render
+from kustos.tree import FileTree, TreeError
 
-# A Kustomization's variables may come from one that is found later, and the walk is then made again.
+__all__ = ["Options", "Place", "Unit", "render_repository"]
+
+# A Kustomization's variables or source may come from one that is found later, and the walk is then made again.
 _MAX_PASSES = 5
 MAX_KUSTOMIZATIONS = 100_000
-_BOOTSTRAP = "flux-system"
+# The kinds from which another controller makes objects that may be Kustomizations or HelmReleases.
+_GENERATORS = {
+    ("fluxcd.controlplane.io", "ResourceSet"),
+    ("templates.weave.works", "GitOpsSet"),
+    ("kro.run", "ResourceGraphDefinition"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,51 +49,8 @@ class Options:
     remote: RemoteLoader | None = None
     plugins: dict[str, str] = field(default_factory=dict)
     helm: bool = False
-
-
-class Place(NamedTuple):
-    """`cluster` is empty for the entry folder's, and otherwise names the kubeconfig that leads there."""
-
-    cluster: str
-    key: Key
-
-
-@dataclass(slots=True, eq=False)
-class Unit:
-    """One Kustomization and what became of it. The entry folder's has no name, unless it holds its own."""
-
-    kustomization: Kustomization
-    cluster: str = ""
-    parent: "Unit | None" = None
-    variables: Variables = field(default_factory=Variables)
-    objects: list[DesiredObject] = field(default_factory=list)
-    masker: Masker = field(default_factory=Masker)
-    """Hides the variables that come from Secrets."""
-    warnings: list[str] = field(default_factory=list)
-    failure: str = ""
-    skipped: str = ""
-
-    @property
-    def place(self) -> Place:
-        return Place(self.cluster, self.kustomization.key)
-
-    @property
-    def target_cluster(self) -> str:
-        config = self.kustomization.spec.kube_config
-        reference = config and (config.secret_ref or config.config_map_ref)
-        return f"{self.kustomization.metadata.namespace}/{reference.name}" if reference else self.cluster
-
-    @property
-    def title(self) -> str:
-        if self.kustomization.metadata.name:
-            return f"Kustomization {self.kustomization.key}"
-        return f"folder {self.kustomization.spec.path or '.'}"
-
-    def lineage(self) -> Iterator["Unit"]:
-        unit: Unit | None = self
-        while unit:
-            yield unit
-            unit = unit.parent
+    releases: bool = False
+    """Gives each unit its releases, ready for `releases.expand`."""
 
 
 def render_repository(layout: Layout, options: Options, progress: Callable[[str], object] = str) -> list[Unit]:
@@ -87,11 +58,14 @@ def render_repository(layout: Layout, options: Options, progress: Callable[[str]
     walk = _Walk(layout, options, progress)
     for _ in range(_MAX_PASSES):
         units = walk.run()
-        if all(unit.skipped or unit.variables == walk.variables(unit) for unit in units):
-            return units
-    for unit in units:
-        if not unit.skipped and unit.variables != walk.variables(unit):
-            unit.failure = "its variables never settle: they come from objects that they change"
+        if all(map(walk.is_settled, units)):
+            break
+    else:
+        for unit in units:
+            if not walk.is_settled(unit):
+                unit.failure = "its variables or its source never settle: they come from objects that they change"
+    if options.releases:
+        walk.plan_releases(units)
     return units
 
 
@@ -101,7 +75,7 @@ class _Walk:
         self._options = options
         self._progress = progress
         self._holders: dict[str, dict[ObjectRef, DesiredObject]] = {}
-        self._own_source: tuple[str, Key] | None = None
+        self._catalogs: dict[str, Catalog] = {}
         self._done: dict[tuple[Place, bytes], Unit] = {}
         self._entry = self._find_entry()
 
@@ -109,16 +83,17 @@ class _Walk:
         first = Unit(self._entry)
         ready, waiting, units, found = deque([first]), deque[Unit](), list[Unit](), {first.place}
         while ready or waiting:
-            # Those that lack a ConfigMap or a Secret go last, since another may yet render it.
+            # Those that lack a source, a ConfigMap or a Secret go last, since another may yet render it.
             patient = bool(ready)
             unit = (ready or waiting).popleft()
-            if patient and self.variables(unit).absent:
+            if patient and (self.variables(unit).absent or not self._known_source(unit)):
                 waiting.append(unit)
                 continue
             self._render(unit)
             units.append(unit)
             holders = self._holders.setdefault(unit.target_cluster, {})
             holders.update((each.ref, each) for each in unit.objects if is_holder(each.ref))
+            self._catalog(unit.target_cluster).add(unit.objects)
             for child in self._children(unit):
                 if len(found) >= MAX_KUSTOMIZATIONS:
                     unit.failure = f"it leads to more than {MAX_KUSTOMIZATIONS:,} Kustomizations"
@@ -130,6 +105,22 @@ class _Walk:
     def variables(self, unit: Unit) -> Variables:
         return variables_of(unit.kustomization, self._holders.get(unit.cluster, {}), self._options.variables)
 
+    def is_settled(self, unit: Unit) -> bool:
+        """Whether a unit was rendered with all that is known by now."""
+        if unit.source is None:
+            return not (unit.skipped and self._known_source(unit))
+        return (unit.source, unit.variables) == (self._known_source(unit), self.variables(unit))
+
+    def plan_releases(self, units: list[Unit]) -> None:
+        masker = functools.reduce(operator.or_, (unit.masker for unit in units))
+        for unit in units:
+            catalog, holders = self._catalog(unit.target_cluster), self._holders[unit.target_cluster]
+            unit.releases = [
+                plan_release(each, unit, catalog, holders, masker)
+                for each in unit.objects
+                if each.ref.group_kind == RELEASE_KIND and not each.marks & Mark.IGNORE
+            ]
+
     def _find_entry(self) -> Kustomization:
         """A bootstrapped folder holds the Kustomization that applies it, whose source is then this repository."""
         spec = KustomizationSpec(SourceReference("", ""), "0s", prune=True, path=self._layout.entry)
@@ -137,54 +128,63 @@ class _Walk:
         unit = Unit(bare)
         self._render(unit)
         listed = [child.kustomization for child in self._children(unit) if not child.failure]
-        unmapped = [each for each in listed if not self._layout.mapped_folder(each)]
+        unmapped = [each for each in listed if not self._layout.mapped_folder(*each.source_key)]
         same_path = [each for each in listed if build_path(each.spec.path) == build_path(spec.path)]
         own = next((each for each in same_path if _is_bootstrap(each)), None)
         if own is None and not any(map(_is_bootstrap, listed)):
             own = next((each for each in same_path if each in unmapped and build_path(spec.path)), None)
             # With no such sign, a lone source in which every path is found must be this repository.
             if len({each.source_key for each in unmapped}) == 1 and all(map(self._has_path, unmapped)):
-                self._own_source = unmapped[0].source_key
+                self._catalog("").own = unmapped[0].source_key
         if own is None:
             return bare
-        self._own_source = own.source_key
+        self._catalog("").own = own.source_key
         return own
 
     def _has_path(self, kustomization: Kustomization) -> bool:
         path = build_path(kustomization.spec.path)
         return bool(path) and (self._layout.root / path).is_dir()
 
-    def _folder(self, unit: Unit) -> Path | None:
-        kustomization = unit.kustomization
-        if kustomization is self._entry:
-            return self._layout.root
-        # In another cluster, the same name is another source.
-        own = not unit.cluster and (kustomization.source_key == self._own_source or _is_bootstrap(kustomization))
-        return self._layout.mapped_folder(kustomization) or (self._layout.root if own else None)
+    def _catalog(self, cluster: str) -> Catalog:
+        return self._catalogs.setdefault(cluster, Catalog(self._layout, local=not cluster))
+
+    def _source(self, unit: Unit) -> Source:
+        catalog = self._catalog(unit.cluster)
+        return catalog.entry() if unit.kustomization is self._entry else catalog.find(*unit.kustomization.source_key)
+
+    def _known_source(self, unit: Unit) -> Source | None:
+        with contextlib.suppress(Unmapped, TreeError):
+            return self._source(unit)
+        return None
 
     def _render(self, unit: Unit) -> None:
         if unit.failure:
             return
-        kustomization, folder = unit.kustomization, self._folder(unit)
-        if folder is None:
-            kind, key = kustomization.source_key
-            unit.skipped = f"its source is not mapped; give --source {kind}/{key.name}=FOLDER"
+        try:
+            unit.source = self._source(unit)
+        except Unmapped as reason:
+            unit.skipped = str(reason)
+            return
+        except TreeError as error:
+            unit.failure = str(error)
             return
         unit.variables = self.variables(unit)
-        identity = unit.place, msgspec.json.encode(kustomization)
+        identity = unit.place, msgspec.json.encode(unit.kustomization)
         earlier = self._done.get(identity)
-        if earlier and earlier.variables == unit.variables:
-            unit.objects, unit.masker = earlier.objects, earlier.masker
-            unit.warnings, unit.failure = earlier.warnings, earlier.failure
+        if earlier and (earlier.variables, earlier.source) == (unit.variables, unit.source):
+            unit.objects, unit.masker, unit.unexpanded = earlier.objects, earlier.masker, earlier.unexpanded
+            unit.warnings, unit.failure, unit.skipped = earlier.warnings, earlier.failure, earlier.skipped
             return
         self._done[identity] = unit
         self._progress(unit.title)
         try:
-            self._build(unit, folder)
-        except ReconcileError as error:
+            self._build(unit, self._catalog(unit.cluster).tree(unit.source))
+        except (ReconcileError, TreeError) as error:
             unit.failure = str(error)
+            if isinstance(unit.source, Folder) and unit.source.lacking and "no such file" in unit.failure:
+                unit.failure, unit.skipped = "", f"{unit.source.lacking[0]} ({unit.failure})"
 
-    def _build(self, unit: Unit, folder: Path) -> None:
+    def _build(self, unit: Unit, tree: FileTree) -> None:
         kustomization, variables, options = unit.kustomization, unit.variables, self._options
         inputs = RenderInputs(
             kustomization.metadata.name,
@@ -200,8 +200,17 @@ class _Walk:
         )
         uncertain = variables.absent or variables.unreadable
         offline = Offline(variables.only_the_cluster_knows if uncertain else None)
-        rendered = render(SourceTree(folder), inputs, remote=options.remote, offline=offline)
+        rendered = render(tree, inputs, remote=options.remote, offline=offline)
         unit.objects, unit.masker, unit.warnings = rendered.objects, rendered.masker, list(rendered.warnings)
+        if isinstance(unit.source, Folder):
+            unit.warnings += unit.source.lacking
+        if namespace := confined_to(kustomization):
+            unit.objects = [_confined(each, namespace) for each in unit.objects]
+        unit.unexpanded = {
+            each.ref: f"{each.ref} is not expanded, so what it makes is not known"
+            for each in unit.objects
+            if each.ref.group_kind in _GENERATORS
+        }
         if offline.postponed:
             names = ", ".join(f"${{{name}}}" for name in sorted(offline.postponed))
             causes = [f"{each} is not in the repository" for each in variables.absent]
@@ -219,19 +228,18 @@ class _Walk:
 
 
 def _is_bootstrap(kustomization: Kustomization) -> bool:
-    kind, key = kustomization.source_key
-    return kind != "ExternalArtifact" and key.name == _BOOTSTRAP and key.namespace in (_BOOTSTRAP, "")
+    return is_bootstrap(*kustomization.source_key)
 
 
 def _decode(obj: DesiredObject) -> Kustomization:
     try:
-        return msgspec.convert(_without_nulls(obj.decode()), Kustomization)
+        return decoded(obj.decode(), Kustomization)
     except msgspec.ValidationError as error:
         raise BuildFailed(f"it is not a valid Kustomization: {error}") from None
 
 
-def _without_nulls(value: object) -> object:
-    """The API server drops them."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+def _confined(obj: DesiredObject, namespace: str) -> DesiredObject:
+    """Returns an object as `kustos/limit-to-namespace` applies it. One that it refuses is left for the graph."""
+    with contextlib.suppress(ValueError):
+        return obj if Scopes().is_namespaced(obj.ref) is False else confine_object(obj, namespace)
+    return obj

@@ -1,0 +1,1 @@
+"""HelmReleases, expanded into the objects that helm-controller would install."""

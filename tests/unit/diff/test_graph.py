@@ -1,0 +1,80 @@
+import json
+
+import pytest
+
+from kustos.diff.repository.graph import graph_findings
+from kustos.diff.repository.sources import Layout
+from kustos.diff.repository.walk import Options, render_repository
+from tests.support.archives import write_files
+from tests.support.offline import flux_object, holder, kustomization
+
+MAP = json.dumps(holder("ConfigMap", "m"))
+BARE = "{apiVersion: v1, kind: ConfigMap, metadata: {name: m}}"
+ROLE = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: r%s}}"
+
+
+def annotated(text, **annotations):
+    obj = json.loads(text)
+    obj["metadata"]["annotations"] = annotations
+    return json.dumps(obj)
+
+
+def a(**spec):
+    return {"cluster/a.yaml": kustomization("a", **spec)}
+
+
+def b(**spec):
+    return {"cluster/b.yaml": kustomization("b", **spec)}
+
+
+def after(*names):
+    return {"dependsOn": [{"name": each} for each in names]}
+
+
+LIMITED = {"cluster/a.yaml": annotated(kustomization("a"), **{"kustos/limit-to-namespace": "true"})}
+CASES = {
+    "missing dependency": (a(**after("bb", "b")), "missing-dependency a: it depends on flux-system/bb"),
+    "dependency on the bootstrap": (a(**after("flux-system")), ""),
+    "dependency that may be elsewhere": (a(**after("c")) | b(source="other"), "maybe missing-dependency a"),
+    "cycle": (a(**after("b")) | b(**after("a")), "dependency-cycle a: it waits for itself: flux-system/a -> flux-sy"),
+    "itself": (a(**after("a")) | b(**after("a")), "dependency-cycle a"),
+    "child after a parent": ({"a/c.yaml": kustomization("c", "b", **after("a"))}, ""),
+    "child after a waiting parent": (
+        a(wait=True) | {"a/c.yaml": kustomization("c", "b", **after("a"))},
+        "dependency-cycle c",
+    ),
+    "misspelt": (
+        a(targetNamspace="x"),
+        "unknown-field a: unknown field spec.targetNamspace; did you mean targetNamespace?",
+    ),
+    "misspelt deep": (a(dependsOn=[{"name": "b", "ns": "x"}]), "unknown-field a: unknown field spec.dependsOn[0].ns"),
+    "old version": ({"cluster/a.yaml": kustomization("a").replace("/v1", "/v1beta2")}, "old-api-version a"),
+    "no namespace": ({"a/m.yaml": BARE}, "no-namespace m"),
+    "no namespace needed": ({"a/r.yaml": ROLE % "", "a/w.yaml": BARE.replace("v1", "x.test/v1")}, ""),
+    "namespace from the limit": (LIMITED | {"a/m.yaml": BARE}, ""),
+    "outside the limit": (LIMITED | {"a/r.yaml": ROLE % ""}, "outside-namespace r"),
+    "two owners": ({"a/m.yaml": MAP, "b/m.yaml": MAP}, "two-owners m: conflict: both Kustomization flux-system/a and"),
+    "two owners, two spellings": ({"a/r.yaml": ROLE % "", "b/r.yaml": ROLE % ", namespace: x"}, "two-owners r"),
+    "two clusters": (b(kubeConfig={"secretRef": {"name": "k"}}) | {"a/m.yaml": MAP, "b/m.yaml": MAP}, ""),
+    "one that yields": (
+        {"a/m.yaml": MAP, "b/m.yaml": annotated(MAP, **{"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"})},
+        "",
+    ),
+    "no ConfigMap": (a(holders=["ConfigMap/m"]), "missing-substitute-from a"),
+    "a ConfigMap": (a(holders=["ConfigMap/m"]) | {"b/m.yaml": MAP}, ""),
+    "no Secret": (a(holders=["Secret/s"]), "maybe missing-substitute-from a"),
+    "an operator's Secret": (
+        a(holders=["Secret/s"]) | {"b/s.yaml": flux_object("x.test/v1", "ExternalSecret", "s")},
+        "",
+    ),
+    "annotation": ({"cluster/a.yaml": annotated(kustomization("a"), **{"kustos/drfit": "watch"})}, "bad-annotation a"),
+}
+
+
+@pytest.mark.parametrize(("files", "expected"), CASES.values(), ids=CASES)
+def test_findings(tmp_path, files, expected):
+    write_files(tmp_path, a() | b() | {"a": None, "b": None} | files)
+    findings = graph_findings(render_repository(Layout(tmp_path, "cluster"), Options()))
+    told = [f"{'' if each.certain else 'maybe '}{each.rule} {each.ref.name}: {each.message}" for each in findings]
+    assert [each[: len(expected) or None] for each in told] == ([expected] if expected else [])
+    assert all(each.ref in {obj.ref for obj in each.unit.objects} for each in findings)
