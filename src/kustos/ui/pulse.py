@@ -4,6 +4,7 @@ A watch is silent both when nothing changes and when the network has gone, so on
 """
 
 import asyncio
+import time
 
 from kustos.kube.client import METADATA_LIST, Client
 from kustos.kube.errors import KubeError, has_code
@@ -18,17 +19,18 @@ class Pulse:
         self._client = client
         self._path = KUSTOMIZATIONS.path(namespace)
         self._failure = ""
-        self._answered_at = asyncio.get_running_loop().time()
+        # By the wall clock, which goes on while a laptop sleeps and its connections die.
+        self._answered_at = time.time()
         self._recovered = asyncio.Event()
 
     @property
     def problem(self) -> str:
         """Why what was read may be out of date. Empty while the server answers."""
-        silence = asyncio.get_running_loop().time() - self._answered_at
+        silence = time.time() - self._answered_at
         return self._failure or ("the API server does not answer" if silence > PAUSE_SECONDS + TIMEOUT_SECONDS else "")
 
     async def recovery(self) -> None:
-        """Waits until the server answers again after a failure. Connections from before then may be dead."""
+        """Waits until the server answers again after a problem. Connections from before then may be dead."""
         await self._recovered.wait()
 
     async def run(self) -> None:
@@ -36,10 +38,10 @@ class Pulse:
         while True:
             failure = await self._ask()
             if not failure:
-                self._answered_at = asyncio.get_running_loop().time()
-            if self._failure and not failure:
-                self._recovered.set()
-                self._recovered.clear()
+                if self.problem:
+                    self._recovered.set()
+                    self._recovered.clear()
+                self._answered_at = time.time()
             self._failure = failure
             await asyncio.sleep(PAUSE_SECONDS)
 
