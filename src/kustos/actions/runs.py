@@ -42,13 +42,13 @@ class Runner:
         """Words a good result."""
         return f"is {phase}: {message}"
 
-    async def edit(self, ks: Kustomization, spec: Json, annotations: Mapping[str, str] | None = None) -> None:
+    async def edit(self, ks: Kustomization, spec: Json, annotations: Mapping[str, str | None] | None = None) -> None:
         # With the UID, the server refuses to edit a namesake that has replaced it.
         metadata = {"uid": ks.metadata.uid, **({"annotations": annotations} if annotations else {})}
         await self._patch(KUSTOMIZATIONS, ks.key, {"metadata": metadata, **({"spec": spec} if spec else {})})
 
     async def run(
-        self, ks: Kustomization, spec: Json, annotations: Mapping[str, str] | None = None, *, wait: bool = True
+        self, ks: Kustomization, spec: Json, annotations: Mapping[str, str | None] | None = None, *, wait: bool = True
     ) -> str:
         """Makes the edit, asks for a run, and describes its result. Raises ActionFailed for a bad one."""
         token = _now()

@@ -6,12 +6,16 @@ from kustos.api.names import Reason
 
 
 class ReconcileError(Exception):
-    """Ends a reconciliation. A `transient` one is likely to pass by itself, and is retried early."""
+    """Ends a reconciliation. A `transient` one is likely to pass by itself, and is retried early.
+
+    An `inconclusive` one is the fault of the API server or of a webhook, and so says nothing about the revision.
+    """
 
     reason: ClassVar[Reason] = Reason.RECONCILIATION_FAILED
 
-    def __init__(self, message: str = "", *, transient: bool = False) -> None:
+    def __init__(self, message: str = "", *, transient: bool = False, inconclusive: bool = False) -> None:
         super().__init__(message)
+        self.inconclusive = inconclusive
         self.transient = transient
 
 
@@ -49,6 +53,22 @@ class InventoryTooLarge(ReconcileError):
 
 class HealthCheckFailed(ReconcileError):
     reason = Reason.HEALTH_CHECK_FAILED
+
+
+class KeptRevisionError(ReconcileError):
+    """A revision cannot be kept, or a kept one is missing or damaged."""
+
+    reason = Reason.ROLLBACK_FAILED
+
+
+class RolledBack(ReconcileError):
+    """The source's render has failed, and an earlier one is applied and healthy in its place."""
+
+    reason = Reason.ROLLED_BACK
+
+
+class RollbackFailed(ReconcileError):
+    reason = Reason.ROLLBACK_FAILED
 
 
 class UnknownAwaitedKind(ReconcileError):

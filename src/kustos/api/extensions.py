@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from kustos.api.change_log import KEPT_ID, Via, change_log
 from kustos.api.errors import InvalidAnnotation
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import split_api_version
@@ -18,6 +19,12 @@ from kustos.api.windows import Windows
 PREFIX = "kustos/"
 APPROVE_PRUNE = f"{PREFIX}approve-prune"
 LIMIT_TO_NAMESPACE = f"{PREFIX}limit-to-namespace"
+PIN = f"{PREFIX}pin"
+PINNED_BY = f"{PREFIX}pinned-by"
+
+# What `kustos install` sets, and what `kustos/rollback` implies.
+USUAL_KEPT_REVISIONS = 5
+MOST_KEPT_REVISIONS = 20
 
 
 class DriftMode(enum.Enum):
@@ -67,6 +74,17 @@ class Extensions:
     # True for `typed`.
     substitute: bool = False
     limit_to_namespace: bool = False
+    keep_revisions: int | None = None
+    # True for `on-failure`.
+    rollback: bool = False
+    # The id of a kept revision.
+    pin: str = ""
+    pinned_by: str = ""
+
+    def revisions_to_keep(self, default: int) -> int:
+        if self.keep_revisions is not None:
+            return self.keep_revisions
+        return default or (USUAL_KEPT_REVISIONS if self.rollback else 0)
 
     def waits_for(self, ref: ObjectRef) -> bool:
         return any(kind == ref.kind and group in (None, ref.group) for group, kind in self.wait_for)
@@ -90,6 +108,18 @@ def confined_to(ks: Kustomization) -> str:
     return (ks.spec.target_namespace or ks.metadata.namespace) if limited else ""
 
 
+def pin_of(ks: Kustomization) -> str:
+    """Returns the id of the kept revision that a Kustomization is pinned to. Empty if it follows its source."""
+    pin = ks.metadata.annotation(PIN)
+    return pin if pin and KEPT_ID.fullmatch(pin) else ""
+
+
+def is_pinned(ks: Kustomization) -> bool:
+    """Whether the controller has taken a pin up. Upstream ignores one, and then follows the source."""
+    newest = change_log(ks).newest if pin_of(ks) else None
+    return newest is not None and newest.kept == pin_of(ks) and newest.via is Via.PIN
+
+
 def extensions_of(ks: Kustomization) -> Extensions:
     annotations = extension_annotations(ks)
     if not annotations:
@@ -108,7 +138,21 @@ def extensions_of(ks: Kustomization) -> Extensions:
     extensions = Extensions(**fields)
     if extensions.plan and not ks.spec.suspend:
         raise InvalidAnnotation(f"annotation {PREFIX}plan needs spec.suspend: true; remove the annotation to apply")
+    if extensions.rollback and extensions.keep_revisions == 0:
+        raise InvalidAnnotation(f"annotation {PREFIX}rollback needs kept revisions, but {PREFIX}keep-revisions is 0")
     return extensions
+
+
+def parse_kept_count(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", text.strip()) or int(text) > MOST_KEPT_REVISIONS:
+        raise ValueError(f"expected a number from 0 to {MOST_KEPT_REVISIONS}")
+    return int(text)
+
+
+def _kept_id(text: str) -> str:
+    if not KEPT_ID.fullmatch(text):
+        raise ValueError("expected the id of a kept revision, as `kustos rollback` sets it")
+    return text
 
 
 def _one_of(choices: Mapping[str, Any]) -> Callable[[str], Any]:
@@ -169,4 +213,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     f"{PREFIX}windows": Windows.parse,
     f"{PREFIX}substitute": _one_of({"typed": True}),
     LIMIT_TO_NAMESPACE: _boolean,
+    f"{PREFIX}keep-revisions": parse_kept_count,
+    f"{PREFIX}rollback": _one_of({"on-failure": True, "never": False}),
+    PIN: _kept_id,
+    PINNED_BY: lambda text: " ".join(text.split())[:253],
 }

@@ -6,6 +6,7 @@ from kustos.api.names import READY, REQUESTED_AT
 from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
 
 SHORTEST_TIMEOUT = 30.0
+HISTORY_SIZE = 5
 
 
 class LocalReference(Model, frozen=True):

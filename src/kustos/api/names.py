@@ -31,6 +31,7 @@ HEALTHY = "Healthy"
 PLANNED = "Planned"
 DRIFTED = "Drifted"
 PRUNE_DEFERRED = "PruneDeferred"
+PINNED = "Pinned"
 
 
 class Reason(StrEnum):
@@ -60,10 +61,14 @@ class Reason(StrEnum):
     INVALID_ANNOTATION = "InvalidAnnotation"
     OUTSIDE_WINDOW = "OutsideWindow"
     OWNERSHIP_CONFLICT = "OwnershipConflict"
+    PINNED = "Pinned"
     PLAN_FAILED = "PlanFailed"
     PLAN_SUCCEEDED = "PlanSucceeded"
     PRUNE_DEFERRED = "PruneDeferred"
     PRUNE_REFUSED = "PruneRefused"
     RESUMED = "Resumed"
+    REVISION_NOT_KEPT = "RevisionNotKept"
+    ROLLBACK_FAILED = "RollbackFailed"
+    ROLLED_BACK = "RolledBack"
     SUSPENDED = "Suspended"
     UNKNOWN_FIELD = "UnknownField"

@@ -34,6 +34,7 @@ class Cause(StrEnum):
     UNREADABLE = "Unreadable"
     SIBLING_BROKEN = "SiblingBroken"
     OUTSIDE_NAMESPACE = "OutsideNamespace"
+    HOLDS_DATA = "HoldsData"
     HAS_CONTENTS = "HasContents"
     NEEDED_BY_CHILD = "NeededByChild"
     TRANSFERRING = "Transferring"

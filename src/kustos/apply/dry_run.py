@@ -15,7 +15,7 @@ from kustos.apply.compare import body_keeping_ignored, has_drifted
 from kustos.apply.ownership import overruled_managers, takeover_patch
 from kustos.apply.recreate import is_forced, objection_to_deleting, refusal_as_new
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import ApiError, KubeError, Unreachable
+from kustos.kube.errors import ApiError, KubeError, Unreachable, is_outage
 from kustos.kube.resource import Resource
 
 
@@ -30,7 +30,7 @@ class Invalid(ApplyFailed):
     """The server would refuse this one object. `refusal` is its answer, if it was asked."""
 
     def __init__(self, message: str, refusal: KubeError | None = None) -> None:
-        super().__init__(message, transient=bool(refusal and refusal.transient))
+        super().__init__(message, transient=bool(refusal and refusal.transient), inconclusive=is_outage(refusal))
         self.refusal = refusal
 
 
@@ -65,7 +65,11 @@ def all_invalid(failures: Sequence[Invalid], unchecked: int = 0) -> ApplyFailed:
     lines = sorted(map(str, failures))
     if unchecked:
         lines.append(f"{unchecked} more objects were not checked, since the server is slow to refuse")
-    return ApplyFailed("\n".join(lines), transient=all(each.transient for each in failures))
+    return ApplyFailed(
+        "\n".join(lines),
+        transient=all(each.transient for each in failures),
+        inconclusive=all(each.inconclusive for each in failures),
+    )
 
 
 async def _dry_run(client: TenantClient, desired: DesiredObject, resource: Resource, options: ApplyOptions) -> DryRun:

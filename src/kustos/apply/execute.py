@@ -14,7 +14,7 @@ from kustos.apply.change import Action, ApplyOptions, Change
 from kustos.apply.ownership import migration_patch, takeover_patch
 from kustos.apply.writer import Writer
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import ApiError, KubeError, has_code
+from kustos.kube.errors import ApiError, KubeError, has_code, is_outage
 from kustos.kube.resource import Resource
 
 CONFLICT_ATTEMPTS = 5
@@ -44,7 +44,9 @@ async def execute(writer: Writer, change: Change, options: ApplyOptions) -> Json
         cause = await masked_refusal(
             writer.reader, change.resource, change.ref.key, error, options.masker, change.desired
         )
-        raise ApplyFailed(f"{change.ref} apply failed: {cause}{remedy}", transient=error.transient) from error
+        raise ApplyFailed(
+            f"{change.ref} apply failed: {cause}{remedy}", transient=error.transient, inconclusive=is_outage(error)
+        ) from error
 
 
 async def masked_refusal(

@@ -24,6 +24,9 @@ COMMANDS = {
     "suspend": "Stop reconciling a Kustomization.",
     "resume": "Reconcile a suspended Kustomization again.",
     "approve": "Approve a prune that is held by a prune limit.",
+    "history": "List what a Kustomization has applied, change by change.",
+    "rollback": "Pin a Kustomization to its previous healthy change.",
+    "unpin": "Return a pinned Kustomization to its source.",
     "completion": "Print the shell completion script.",
 }
 _LEADING_OPTIONS = ("-n", "--namespace", "--context", "--kubeconfig")

@@ -19,6 +19,7 @@ from kustos.health import HealthStatus
 from kustos.prune.decision import Defer, PruneDecision
 from kustos.prune.facts import Candidate
 from kustos.scheduler import Priority, Requeue, WorkItem
+from kustos.tree import Observations
 
 AT_ONCE = Requeue(0, Priority.CHANGE)
 
@@ -55,6 +56,9 @@ class SourceRevision:
     position: Position
     # Whether its name differs from the last applied revision's.
     is_new: bool
+    # For a kept revision: its id, and the source's artifact that it is applied in place of.
+    kept: str = ""
+    in_place_of: Artifact | None = None
 
     @property
     def name(self) -> str:
@@ -70,6 +74,10 @@ class DesiredState:
     files_digest: str
     masker: Masker
     warnings: Sequence[str]
+    # Of the objects before any transform. The change log knows a render by it.
+    render_digest: str
+    # The paths that the render read. None where a program may have read any.
+    reads: Observations | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +88,8 @@ class Observation:
     resource_version: str = ""
     # Whether it has the owner label, by which the shared watches select.
     labelled: bool = False
+    # Whether an outage kept it from being read.
+    unread: bool = False
 
 
 @dataclass(frozen=True)
@@ -132,6 +142,8 @@ class Health:
     seconds: float
     # Names each unhealthy object. Empty if there is none.
     problem: str = ""
+    # Whether those objects merely could not be read.
+    inconclusive: bool = False
 
 
 @dataclass(frozen=True)
@@ -148,6 +160,8 @@ class Succeeded:
 class Failed:
     error: Exception
     pruned: Pruned | None = None
+    # When to go on, where the next reconciliation may do something else, and so need not wait for `retryInterval`.
+    again: Requeue | None = None
 
 
 @dataclass(frozen=True)

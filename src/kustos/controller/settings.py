@@ -52,6 +52,7 @@ class Settings:
     strict_substitutions: bool = True
 
     prune_limit: PruneLimit | None = None
+    keep_revisions: int = 0
     plugins: Mapping[str, str] = field(default_factory=dict)
     enable_helm: bool = False
 

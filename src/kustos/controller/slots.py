@@ -1,16 +1,44 @@
 """The places where an extension can take part in a reconciliation."""
 
 import enum
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
+from kustos.api.change_log import ChangeLog
 from kustos.controller.inputs.clusters import ClusterConnection
-from kustos.controller.model import ChangeSet, DesiredState, ReconcileRequest, SourceRevision, Waiting
+from kustos.controller.model import ChangeSet, DesiredState, Outcome, ReconcileRequest, SourceRevision, Waiting
 from kustos.controller.reporting.reporter import Reporter
 
+# Runs in place of the source, the gates and the render.
+Override = Callable[[ReconcileRequest, Reporter], Awaitable[DesiredState]]
 # Runs before the render, and may make the reconciliation wait.
 Gate = Callable[[ReconcileRequest, SourceRevision], Awaitable[Waiting | None]]
 # Runs after the render. It returns the objects to apply in its place, or raises ReconcileError.
 Transform = Callable[[DesiredState, ClusterConnection], Awaitable[DesiredState]]
+# Runs before the apply, and is shown what is about to be applied. It cannot stop that.
+Observer = Callable[[ReconcileRequest, DesiredState, Reporter], Awaitable[None]]
+# Runs after the health check, or after whatever ended the apply. It returns the outcome to report.
+OutcomeSink = Callable[[ReconcileRequest, DesiredState, Outcome, Reporter], Awaitable[Outcome]]
+
+
+class Fallback(ABC):
+    """Other objects to apply, where the source's are not to be."""
+
+    @abstractmethod
+    def replaces(self, request: ReconcileRequest, desired: DesiredState, log: ChangeLog) -> bool:
+        """Whether it is applied in place of this render."""
+
+    @abstractmethod
+    def is_needed_while_waiting(self, revision: SourceRevision, log: ChangeLog) -> bool:
+        """Whether it is applied although a gate holds this revision back."""
+
+    @abstractmethod
+    async def build(self, request: ReconcileRequest, revision: SourceRevision) -> DesiredState:
+        """Returns its objects, or raises ReconcileError."""
+
+    @abstractmethod
+    def conclude(self, outcome: Outcome, log: ChangeLog) -> Outcome:
+        """Turns the outcome of applying it into the one to report."""
 
 
 class ApplyMode(enum.Enum):

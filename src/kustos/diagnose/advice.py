@@ -16,6 +16,10 @@ _RULES: tuple[tuple[Reason | None, str, str], ...] = (
     (Reason.ACCESS_DENIED, "feature gate", "Turn that gate on in the controller's --feature-gates, or stop using it."),
     (Reason.ACCESS_DENIED, "", "The controller refuses this reference. Keep it within the Kustomization's namespace."),
     (Reason.OUTSIDE_WINDOW, "", "Wait for the window, or change the annotation kustos/windows to deploy now."),
+    (Reason.ROLLED_BACK, "", "Commit a fix. To try the same revision again instead: {reconcile}"),
+    (Reason.ROLLBACK_FAILED, "^the kept revision", "Pin it to another change, or return to the source: {unpin}"),
+    (Reason.ROLLBACK_FAILED, "prune limit", "If these deletions are meant, approve them: {approve}"),
+    (Reason.ROLLBACK_FAILED, "", "Commit a fix, or pin it to another change. To list them: {history}"),
     (Reason.ARTIFACT_FAILED, "path not found", "Correct spec.path, or commit the folder {path} to the source."),
     (Reason.ARTIFACT_FAILED, "", "Check that source-controller runs, and that the controller can reach its Service."),
     (None, "limit-to-namespace", "Move the object into the allowed namespace, or apply it from another Kustomization."),
@@ -76,7 +80,7 @@ def for_failure(ks: Kustomization, reason: str, message: str) -> str:
         namespace=ks.key.namespace,
         identity=f"ServiceAccount {ks.key.namespace}/{account}" if account else "the user that the message names",
         diff=f"{kustos_command('diff', ks.key)} --path {shlex.quote(ks.spec.path or '.')}",
-        reconcile=kustos_command("reconcile", ks.key),
+        **{verb: kustos_command(verb, ks.key) for verb in ("reconcile", "approve", "history", "unpin")},
     )
 
 

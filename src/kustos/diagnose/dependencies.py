@@ -1,7 +1,7 @@
 """Which of a Kustomization's dependencies hold it back."""
 
 from kustos.api.errors import InvalidExpression
-from kustos.api.extensions import Requirement
+from kustos.api.extensions import Requirement, is_pinned
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
 from kustos.api.names import Reason
@@ -44,7 +44,7 @@ async def _unmet(reader: Reader, ks: Kustomization, key: Key, ready_expr: str) -
         return Lead(finding, [] if settled else [dependency]) if finding else None
     if not dependency.is_ready:
         return dependency
-    if dependency.source_key != ks.source_key:
+    if dependency.source_key != ks.source_key or is_pinned(dependency):
         return None
     source = await read_source(reader, *ks.source_key)
     revision = View(source or {}).text("status.artifact.revision")

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from kustos.api import names
+from kustos.api.change_log import change_log
 from kustos.api.errors import InvalidAnnotation
 from kustos.api.extensions import PREFIX, DriftMode, Extensions, extensions_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import Reason
+from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.findings import Note
 from kustos.diagnose.reader import Event
+from kustos.diagnose.releases import failing_revision, pinned_condition, previous_healthy, running_revision
 from kustos.diagnose.summary import deferred_condition, summarize
 
 MOST_EVENTS_OF_A_REASON = 3
@@ -19,12 +22,27 @@ _EVENT_ADVICE = {
     Reason.DRIFT_CONTESTED: "Stop the other writer, or leave it the field with spec.ignore.",
     Reason.OWNERSHIP_CONFLICT: "Keep the object in only one of the Kustomizations.",
     Reason.BUILD_WARNING: "Correct the file or the variable that it names.",
+    Reason.REVISION_NOT_KEPT: "The revision is applied all the same, but a rollback cannot return to it.",
     Reason.UNKNOWN_FIELD: "Correct or remove the field in the source.",
 }
 
 
 def notes_on(ks: Kustomization, events: list[Event]) -> list[Note]:
-    return [*_from_conditions(ks), *_from_events(ks, events), *_from_settings(ks)]
+    return [*_on_revisions(ks), *_from_conditions(ks), *_from_events(ks, events), *_from_settings(ks)]
+
+
+def _on_revisions(ks: Kustomization) -> Iterator[Note]:
+    """Names the revisions that matter, where the Ready message names only the latest."""
+    if pinned := pinned_condition(ks):
+        yield Note(names.PINNED, pinned.message, warning=True)
+    log, failing, running = change_log(ks), failing_revision(ks), running_revision(ks)
+    lines = [f"Revision {failing} is failing."] if failing else []
+    if running and (failing or running != ks.status.last_applied_revision):
+        lines.append(f"What is in the cluster was introduced by revision {running}.")
+    if failing and failing == running and (previous := previous_healthy(log)) and previous.kept:
+        lines.append(f"To go back to revision {previous.revision}: {kustos_command('rollback', ks.key)}")
+    if lines:
+        yield Note("Revisions", "\n".join(lines))
 
 
 def _from_conditions(ks: Kustomization) -> Iterator[Note]:
@@ -78,6 +96,12 @@ def _meanings(ks: Kustomization, extensions: Extensions) -> Iterator[tuple[str, 
     if extensions.windows:
         opening = extensions.windows.closed_until(datetime.now(UTC))
         yield "windows", f"Closed: new revisions wait until {opening:%Y-%m-%d %H:%M %Z}." if opening else "Open now."
+    if extensions.keep_revisions is not None:
+        yield "keep-revisions", f"The files of the last {extensions.keep_revisions} changes are kept for a rollback."
+    if extensions.rollback:
+        yield "rollback", "on-failure: a new render that fails is replaced by the last healthy one."
+    if extensions.pin and not pinned_condition(ks):
+        yield "pin", "A pin is set, and the controller has not applied it."
     if extensions.substitute:
         yield "substitute", "typed: a variable inside a quoted or block scalar stays a string."
     if extensions.limit_to_namespace:

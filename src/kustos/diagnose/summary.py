@@ -6,7 +6,7 @@ from enum import StrEnum
 import msgspec
 
 from kustos.api import names
-from kustos.api.extensions import PREFIX
+from kustos.api.extensions import PREFIX, is_pinned
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Condition
 from kustos.api.names import Reason
@@ -72,7 +72,12 @@ def in_plan_mode(ks: Kustomization) -> bool:
 
 def badges(ks: Kustomization) -> tuple[str, ...]:
     """What the phase would hide."""
-    found = {"plan": in_plan_mode(ks), "drifted": ks.status.is_true(names.DRIFTED), "deferred": deferred_condition(ks)}
+    found = {
+        "plan": in_plan_mode(ks),
+        "drifted": ks.status.is_true(names.DRIFTED),
+        "deferred": deferred_condition(ks),
+        "pinned": is_pinned(ks),
+    }
     return tuple(badge for badge, present in found.items() if present)
 
 

@@ -81,5 +81,14 @@ def is_missing(error: Exception | None) -> bool:
     return isinstance(error, ApiError) and error.object_missing
 
 
+def is_outage(error: KubeError | None) -> bool:
+    """Whether the server or a webhook failed to judge a request, as opposed to refusing it."""
+    if not isinstance(error, ApiError):
+        return error is not None and error.transient
+    # An apply that does not fit the kind's schema gets a 500 too.
+    broke = error.code >= 500 and not error.too_large and "typed patch object" not in str(error)
+    return broke or error.transient or error.code == 401
+
+
 def has_code(error: Exception | None, *codes: int) -> bool:
     return isinstance(error, ApiError) and error.code in codes

@@ -102,6 +102,8 @@ class PruneFacts:
     # Set only where the objects are in the controller's own cluster.
     controller_namespace: str = ""
     confined_to: str = ""
+    # Whether `listed` is of a kept revision, which a pin or an automatic rollback applies in place of the source's.
+    rolling_back: bool = False
     # For a deleted Kustomization that its parent wants again: what it will apply once it has been created anew.
     successor_lists: Set[ObjectRef] = frozenset()
     claims: Claims = field(default_factory=Claims)

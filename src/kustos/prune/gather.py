@@ -60,6 +60,7 @@ class FactFinder:
         listed: Mapping[ObjectRef, str],
         *,
         artifact: Artifact | None = None,
+        rolling_back: bool = False,
         wait_for_stuck_children: bool = True,
         stale: Stale | None = None,
     ) -> Gathered:
@@ -86,6 +87,7 @@ class FactFinder:
             unreadable=[_parsed(each) for each in stale.unreadable],
             controller_namespace=self.options.controller_namespace if cluster_of(ks) == LOCAL else "",
             confined_to=confined_to(ks),
+            rolling_back=rolling_back,
             guard=self._guard(ks, record, earlier),
         )
         left_after = _last_position(ks, record, artifact.revision if artifact else "")

@@ -10,7 +10,7 @@ from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
 from kustos.api.objects import OPTED_OUT
 from kustos.api.prune_record import Cause, approval_token
-from kustos.api.refs import NAMESPACE_KIND, ObjectRef
+from kustos.api.refs import CRD_KIND, KUSTOMIZATION_KIND, NAMESPACE_KIND, ObjectRef
 from kustos.apply.contents import containers_of
 from kustos.prune.decision import Defer, Patience, PruneDecision, Release
 from kustos.prune.facts import Candidate, Contents, Other, PruneFacts
@@ -19,6 +19,7 @@ Rule = Callable[[Candidate, PruneFacts], Release | Defer | None]
 
 # The API server refuses to delete these.
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public")
+_DATA_KINDS = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"), NAMESPACE_KIND, CRD_KIND, KUSTOMIZATION_KIND)
 
 
 def why_disabled(ks: Kustomization, *, deleted: bool) -> str:
@@ -112,6 +113,14 @@ def claims_unknown(candidate: Candidate, facts: PruneFacts) -> Defer | None:
     return None
 
 
+def holds_data(candidate: Candidate, facts: PruneFacts) -> Defer | None:
+    """Keeps what a rollback would delete, and applying the release again could not bring back."""
+    if facts.rolling_back and candidate.ref.group_kind in _DATA_KINDS:
+        reason = "it may hold data, which a rollback never deletes"
+        return Defer(Cause.HOLDS_DATA, reason, "the source is applied again, or the object is deleted by hand")
+    return None
+
+
 def has_contents(candidate: Candidate, facts: PruneFacts) -> Defer | None:
     """Keeps a Namespace or a CRD that would take along others' objects, or one that has opted out."""
     contents = facts.contents.get(candidate.ref, Contents())
@@ -137,6 +146,7 @@ DEFERRING_RULES: tuple[Rule, ...] = (
     wanted_by_another,
     broken_sibling,
     claims_unknown,
+    holds_data,
     has_contents,
 )
 

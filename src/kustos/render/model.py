@@ -9,6 +9,7 @@ from kustos.api.kustomization import KustomizationSpec, SourceReference
 from kustos.api.masking import Masker
 from kustos.api.objects import DesiredObject
 from kustos.sops.keys import Keyring
+from kustos.tree import Observations
 
 # The fields that no render reads. It is these that are listed, so that a new field is taken to matter.
 _IRRELEVANT = {
@@ -60,6 +61,8 @@ class Rendered:
     """A plugin, a key command or helm ran, and may have read anything."""
     files_digest: str = ""
     """See `render.files_digest`. Only a worker sets it."""
+    reads: Observations | None = None
+    """The paths that it read or looked for. Only the Renderer sets it, and only where no program ran."""
 
     @property
     def size(self) -> int:

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from prometheus_client import Counter, Histogram
@@ -148,13 +148,14 @@ class Renderer:
         if isinstance(done.result, ReconcileError):
             return done.result
         assert done.result
+        result = done.result if done.result.ran_programs else replace(done.result, reads=done.seen)
         forgotten = flight not in self._flights.get(uid, ())
         if forgotten or done.result.ran_programs or outside.used_remote_bases:
             self._cache.drop(uid)
         else:
             lifetime = self._key_service_lifetime if outside.used_key_services else math.inf
-            self._cache.put(uid, flight.fingerprint, done.seen, done.result, lifetime)
-        return done.result
+            self._cache.put(uid, flight.fingerprint, done.seen, result, lifetime)
+        return result
 
     def _unlist(self, uid: str, flight: _Flight) -> None:
         if others := [each for each in self._flights.get(uid, ()) if each is not flight]:

@@ -48,6 +48,7 @@ def test_gates_add_up_over_several_flags():
 
 
 EXAMPLES = {
+    "count": "3",
     "int": "7",
     "float": "7",
     "duration": "7s",

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from kustos.api.kustomization import Kustomization
     from kustos.api.meta import Key
     from kustos.cli.cluster.session import Session
+    from kustos.diagnose.summary import Summary
 
 AUDIT_INTERVAL = 60.0
 
@@ -73,6 +74,7 @@ class _Printer:
 
 
 def _cells(ks: "Kustomization", badges: tuple[str, ...]) -> dict[str, str]:
+    from kustos.diagnose.releases import running_revision
     from kustos.diagnose.summary import short_revision, summarize
 
     summary = summarize(ks)
@@ -80,14 +82,23 @@ def _cells(ks: "Kustomization", badges: tuple[str, ...]) -> dict[str, str]:
         "NAMESPACE": ks.key.namespace,
         "NAME": ks.key.name,
         "STATE": coloured(summary.phase, ",".join([summary.phase, *badges])),
-        "REVISION": one_line(short_revision(ks.status.last_applied_revision)) or "-",
+        "REVISION": one_line(short_revision(running_revision(ks))) or "-",
         "AGE": age(ks.metadata.creation_timestamp),
         "SOURCE": one_line(str(ks.spec.source_ref)),
         "PATH": one_line(ks.spec.path) or ".",
         "OBJECTS": str(len(ks.status.entries)),
         "DEPENDS ON": one_line(",".join(each.name for each in ks.spec.depends_on)) or "-",
-        "MESSAGE": first_line(short_revision(summary.message)),
+        "MESSAGE": first_line(short_revision(_headline(ks, summary))),
     }
+
+
+def _headline(ks: "Kustomization", summary: "Summary") -> str:
+    from kustos.diagnose.releases import failing_revision, pinned_condition
+
+    if summary.phase == "Ready" and (pinned := pinned_condition(ks)):
+        return pinned.message
+    failing = failing_revision(ks) if summary.phase == "Failed" else ""
+    return f"{failing} fails: {summary.message}" if failing not in summary.message else summary.message
 
 
 async def _watch(session: "Session", wanted: set["Key"], listed: list[dict[str, Any]], printer: _Printer) -> None:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from kustos.api.duration import parse_duration
-from kustos.api.extensions import PruneLimit
+from kustos.api.extensions import PruneLimit, parse_kept_count
 from kustos.cli.controller.parser import BOOL, DURATION, FLOAT, INT, STRING, Flag, Value, parse_bool
 from kustos.controller.manager.options import Address
 
@@ -178,6 +178,12 @@ OWN_FLAGS = [
     ),
     Flag("audit-interval", DURATION, "1m", "How often watches are checked against a list; large kinds less often."),
     Flag("enable-helm", BOOL, "false", "Let kustomizations use `helmCharts`, through the helm on PATH."),
+    Flag(
+        "keep-revisions",
+        Value("count", parse_kept_count),
+        "0",
+        "Default for `kustos/keep-revisions`: how many changes of each Kustomization to keep for a rollback.",
+    ),
     Flag("kubeconfig", STRING, "", "Kubeconfig file; by default KUBECONFIG, the pod's identity, then ~/.kube/config."),
     Flag(
         "prune-limit",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kustos.api.crd import kustomization_crd
+from kustos.api.extensions import USUAL_KEPT_REVISIONS
 
 NAME = "kustomize-controller"
 
@@ -17,7 +18,7 @@ Manifest = dict[str, Any]
 def manifests(namespace: str, image: str, controller_flags: Sequence[str] = ()) -> list[Manifest]:
     """In an order in which they can be applied."""
     labels = _LABELS | {"app.kubernetes.io/instance": namespace}
-    role, lease_role = f"kustos-{namespace}", "kustos-leader-election"
+    role, lease_role, kept_role = f"kustos-{namespace}", "kustos-leader-election", "kustos-kept-revisions"
 
     def manifest(api_version: str, kind: str, name: str, *, namespaced: bool = False, **body: Any) -> Manifest:
         metadata = {"name": name, **({"namespace": namespace} if namespaced else {}), "labels": dict(labels)}
@@ -46,6 +47,10 @@ def manifests(namespace: str, image: str, controller_flags: Sequence[str] = ()) 
         binding("ClusterRole", f"kustos-reconciler-{namespace}", "cluster-admin"),
         manifest(f"{_RBAC}/v1", "Role", lease_role, namespaced=True, rules=lease_rules),
         binding("Role", lease_role, lease_role),
+        manifest(
+            f"{_RBAC}/v1", "Role", kept_role, namespaced=True, rules=[_rule("", ["secrets"], ["create", "delete"])]
+        ),
+        binding("Role", kept_role, kept_role),
         manifest(
             "apps/v1",
             "Deployment",
@@ -108,6 +113,7 @@ def _container(namespace: str, image: str, controller_flags: Sequence[str]) -> M
             "--log-level=info",
             "--log-encoding=json",
             "--enable-leader-election",
+            f"--keep-revisions={USUAL_KEPT_REVISIONS}",
             *controller_flags,
         ],
         "env": [{"name": "RUNTIME_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],

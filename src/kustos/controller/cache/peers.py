@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from kustos.api.extensions import pin_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.refs import ObjectRef
@@ -46,6 +47,6 @@ class Peers:
         return state is None or ((verified := state.verified.get(ref)) is not None and not verified.skipped)
 
     def _is_behind(self, ks: Kustomization) -> bool:
-        source = self._sources.cached(ks)
+        source = None if pin_of(ks) else self._sources.cached(ks)
         artifact = source.status.artifact if source else None
         return artifact is not None and artifact.revision != ks.status.last_attempted_revision

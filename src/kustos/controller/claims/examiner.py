@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from kustos.api.change_log import Via, change_log
 from kustos.api.errors import ArtifactError, ReconcileError
-from kustos.api.extensions import confined_to
+from kustos.api.extensions import confined_to, pin_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.names import FIELD_MANAGER
@@ -23,6 +24,7 @@ from kustos.controller.cache.peers import Peers
 from kustos.controller.cache.sources import Sources
 from kustos.controller.claims.index import Finding
 from kustos.controller.inputs.clusters import Clusters
+from kustos.controller.inputs.kept_revisions import KeptRevisions
 from kustos.controller.inputs.render_inputs import RenderInputsReader
 from kustos.kube.errors import KubeError, has_code, is_missing
 from kustos.kube.resource import KUSTOMIZATIONS
@@ -59,6 +61,7 @@ class Examiner:
         renderer: Renderer,
         inputs: RenderInputsReader,
         clusters: Clusters,
+        kept: KeptRevisions,
     ) -> None:
         self._peers = peers
         self._kustomizations = peers.kustomizations
@@ -67,6 +70,7 @@ class Examiner:
         self._renderer = renderer
         self._inputs = inputs
         self._clusters = clusters
+        self._kept = kept
         self._slow: set[Key] = set()
 
     def forget(self, key: Key) -> None:
@@ -103,7 +107,7 @@ class Examiner:
 
     async def _is_untouched(self, ks: Kustomization, unpacked: Unpacked) -> bool:
         """Whether it has applied the very files that this artifact has for it."""
-        if not ks.is_ready or ks.spec.suspend or not ks.status.history:
+        if not ks.is_ready or ks.spec.suspend or not ks.status.history or _is_off_its_source(ks):
             return False
         cached = self._renderer.cached(ks.metadata.uid, unpacked.index)
         if cached and cached.digest == ks.status.history[0].digest:
@@ -144,7 +148,7 @@ class Examiner:
         existing = self._kustomizations.get(child.key)
         if existing and not existing.is_deleting:
             applied = examination.settled and parent is examination.root
-            if applied or existing.spec == child.spec or desired.marks & Mark.IF_NOT_PRESENT:
+            if applied or pin_of(existing) or existing.spec == child.spec or desired.marks & Mark.IF_NOT_PRESENT:
                 return None
         if child.source_key != parent.source_key or not self._sources.may_read(child):
             return None
@@ -166,10 +170,13 @@ class Examiner:
         uid = ks.metadata.uid or f"future {ks.key}"
         try:
             async with asyncio.timeout(KNOWN_SLOW_TIMEOUT if root.key in self._slow else RENDER_TIMEOUT):
-                inputs, unwrap = await self._inputs.read(ks)
-                rendered = await self._renderer.render(
-                    uid, unpacked.root, unpacked.index, inputs, timeout=2 * RENDER_TIMEOUT, unwrap=unwrap
-                )
+                if pin := pin_of(ks):
+                    _, rendered = await self._kept.render(ks, pin)
+                else:
+                    inputs, unwrap = await self._inputs.read(ks)
+                    rendered = await self._renderer.render(
+                        uid, unpacked.root, unpacked.index, inputs, timeout=2 * RENDER_TIMEOUT, unwrap=unwrap
+                    )
         except TimeoutError:
             self._slow.add(root.key)
             raise
@@ -186,9 +193,20 @@ class Examiner:
         return confined
 
 
+def _is_off_its_source(ks: Kustomization) -> bool:
+    """Whether it is pinned, or has yet to return from a kept revision."""
+    newest = change_log(ks).newest
+    return bool(pin_of(ks)) or (newest is not None and newest.via is not Via.SOURCE)
+
+
 def _has_applied(ks: Kustomization, artifact: Artifact) -> bool:
     # A suspended one is Ready whatever its spec has become.
-    if ks.spec.suspend or not ks.is_ready or ks.status.last_applied_revision != artifact.revision:
+    if (
+        ks.spec.suspend
+        or not ks.is_ready
+        or ks.status.last_applied_revision != artifact.revision
+        or _is_off_its_source(ks)
+    ):
         return False
     # Files can change under one revision, as when a repository that the source includes does.
     applied = prune_record(ks).applied

@@ -16,6 +16,7 @@ import structlog
 
 from kustos.api.clock import Clock
 from kustos.api.errors import ReconcileError
+from kustos.api.extensions import pin_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.refs import ObjectRef
@@ -227,8 +228,8 @@ def _retry_failures(index: ClaimIndex) -> None:
             index.todo.setdefault(key, key in index.rendering_tried)
 
 
-def _identity(ks: Kustomization) -> tuple[str, int]:
-    return ks.metadata.uid, ks.metadata.generation
+def _identity(ks: Kustomization) -> tuple[str, int, str]:
+    return ks.metadata.uid, ks.metadata.generation, pin_of(ks)
 
 
 def _last_result(ks: Kustomization) -> tuple[bool, str]:

@@ -4,9 +4,10 @@ import contextlib
 
 from prometheus_client import Gauge
 
+from kustos.api.change_log import Via, change_log
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import DRIFTED, Reason
+from kustos.api.names import DRIFTED, READY, Reason
 from kustos.apply.change import Action, Change
 from kustos.controller.inputs.clusters import ClusterConnection
 from kustos.controller.model import ChangeSet, DesiredState, ReconcileRequest
@@ -20,6 +21,14 @@ class DriftReporter(DriftHandler):
     def before_apply(self, request: ReconcileRequest, cluster: ClusterConnection, desired: DesiredState) -> ApplyMode:
         """Only looks where this very revision, spec and render have been applied before."""
         ks, history = request.kustomization, request.kustomization.status.history
+        # Unlike the history, the log also knows of an apply that has not come to an end.
+        log, ready = change_log(ks), ks.status.condition(READY)
+        newest = log.newest
+        if newest and log.source and not (newest.digest == desired.render_digest and newest.healthy):
+            return ApplyMode.APPLY
+        if newest and newest.via is Via.ROLLBACK and newest.kept == desired.revision.kept:
+            same_spec = ready is not None and ready.observed_generation == ks.metadata.generation
+            return ApplyMode.ONLY_LOOK if same_spec else ApplyMode.APPLY
         applied_before = (
             not desired.revision.is_new
             and ks.status.observed_generation == ks.metadata.generation

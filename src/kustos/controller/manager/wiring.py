@@ -22,6 +22,7 @@ from kustos.controller.extensions.drift_report import DriftReporter
 from kustos.controller.extensions.drift_watch import DriftWatcher
 from kustos.controller.inputs.artifacts import Artifacts
 from kustos.controller.inputs.clusters import Clusters, Fence
+from kustos.controller.inputs.kept_revisions import KeptRevisions
 from kustos.controller.inputs.render_inputs import RenderInputsReader
 from kustos.controller.manager.triggers import Triggers
 from kustos.controller.phases.apply import ApplyPhase
@@ -99,7 +100,12 @@ class Controller:
         self._peers = Peers(self._kustomizations, self.states, self._sources, self.scheduler)
         self._inputs = RenderInputsReader(client, self._credentials, settings)
         self._artifacts = Artifacts(self._store, self._renderer, self._kustomizations, self.scheduler, self._wakeups)
-        examiner = Examiner(self._peers, self._sources, self._store, self._renderer, self._inputs, self._clusters)
+        self._kept = KeptRevisions(
+            client, settings.runtime_namespace, self._store, self._inputs, self._renderer, self._tasks, clock
+        )
+        examiner = Examiner(
+            self._peers, self._sources, self._store, self._renderer, self._inputs, self._clusters, self._kept
+        )
         self._lookahead = ClaimLookahead(
             self._kustomizations,
             self._is_cache_trusted,
@@ -135,6 +141,7 @@ class Controller:
             self._triggers.kustomization_changed,
             self._wakeups.changed,
             self._lookahead.changed,
+            self._kept.changed,
             lambda key, _old, new: metrics.track_deferrals(key, new if key in self.states else None),
         ]
         self._sources.listeners.append(self._triggers.source_changed)
@@ -159,7 +166,7 @@ class Controller:
             self.states,
             self._wakeups,
             self._credentials,
-            self._build_policies(waiters),
+            self._build_policies(waiters, source),
             Reconciler(source, render, apply, prune, termination, health, clusters, peers),
             Planner(source, render, prune, clusters, settings),
             Finalizer(prune, clusters, peers, waiters),
@@ -168,7 +175,7 @@ class Controller:
             clock,
         )
 
-    def _build_policies(self, waiters: Waiters) -> Policies:
+    def _build_policies(self, waiters: Waiters, source: SourcePhase) -> Policies:
         kustomizations, settings = self._kustomizations, self._settings
         dependencies = DependencyGate(self._client, kustomizations, self._is_cache_trusted, self.scheduler, settings)
         watcher = DriftWatcher(
@@ -182,7 +189,9 @@ class Controller:
         )
         reporter = DriftReporter()
         kustomizations.listeners += [watcher.changed, reporter.changed]
-        return Policies(self._client, self._clusters, waiters, dependencies, watcher, reporter)
+        return Policies(
+            self._client, self._clusters, waiters, dependencies, watcher, reporter, source, self._kept, settings
+        )
 
     def _temporary_folder(self) -> Path:
         return Path(
@@ -196,6 +205,7 @@ class Controller:
         self._wakeups.cancel(key)
         self._artifacts.forget(key)
         self._renderer.forget(uid)
+        self._kept.forget(uid)
         metrics.forget(key.name, key.namespace)
 
     def _list_again(self) -> None:
@@ -221,6 +231,7 @@ class Controller:
                     await watcher.attempted.wait()
         spawn(self.scheduler.run())
         spawn(self._keep_house())
+        spawn(self._kept.sweep())
         self.ready = True
         _log.info("starting workers", kustomizations=len(self.states), concurrent=self._settings.concurrent)
 

@@ -260,7 +260,8 @@ class _Applier:
             )
             raise ApplyFailed(
                 f"the apply did not finish within the timeout of {timeout}: the server took {took} for {change.ref}; "
-                "check its admission webhooks, or raise spec.timeout"
+                "check its admission webhooks, or raise spec.timeout",
+                inconclusive=True,
             )
 
     async def _await_deletion(self, changes: list[Change]) -> None:
@@ -294,6 +295,6 @@ class _Applier:
         in_time = await waiter.wait(wanted, settled, deadline, interruptible=False)
         if problems := waiter.unready(wanted):
             cause = "failed early due to stalled resources" if in_time else "timeout waiting for"
-            raise ApplyFailed(f"{cause}: [{', '.join(problems)}]")
+            raise ApplyFailed(f"{cause}: [{', '.join(problems)}]", inconclusive=waiter.only_unread(wanted))
         if any(each.action.mutates and each.ref.group_kind == CRD_KIND for each in changes):
             self._new_kinds_until = self._now() + DISCOVERY_LAG

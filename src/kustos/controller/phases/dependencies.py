@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from kustos.api.extensions import is_pinned
 from kustos.api.kustomization import Dependency, Kustomization
 from kustos.api.meta import Key
 from kustos.api.names import READY, Reason
@@ -100,6 +101,8 @@ class DependencyGate:
 def _builtin_problem(ks: Kustomization, revision: SourceRevision, dependency: Kustomization) -> str:
     if not dependency.is_ready:
         return f"dependency '{dependency.key}' is not ready"
+    if is_pinned(dependency):
+        return ""
     if dependency.source_key == ks.source_key and dependency.status.last_applied_revision != revision.name:
         return f"dependency '{dependency.key}' revision is not up to date"
     return ""

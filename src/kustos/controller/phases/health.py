@@ -103,7 +103,11 @@ class HealthPhase:
         unhealthy = [ref for ref in wanted if state(ref) is not State.CURRENT]
         unhealthy.sort(key=lambda ref: state(ref) is not State.FAILED)
         lead = "failed early due to stalled resources" if in_time else "timeout waiting for"
-        return Health(now() - started, f"{lead}: [{', '.join(map(waiter.describe, unhealthy))}]" if unhealthy else "")
+        return Health(
+            now() - started,
+            f"{lead}: [{', '.join(map(waiter.describe, unhealthy))}]" if unhealthy else "",
+            inconclusive=waiter.only_unread(unhealthy),
+        )
 
 
 def _is_job_with_ttl(change: Change) -> bool:

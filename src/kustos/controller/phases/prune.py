@@ -72,7 +72,8 @@ class PrunePhase:
             cluster.client,
             _WithoutWorker(self._lookahead, request.work),
             listed,
-            artifact=revision.artifact if revision else None,
+            artifact=(revision.in_place_of or revision.artifact) if revision else None,
+            rolling_back=bool(revision and revision.kept),
             wait_for_stuck_children=not children or deadlines.waited(Wait.CHILDREN) < STUCK_CHILD_WAIT,
         )
         decision = decide(gathered.facts)

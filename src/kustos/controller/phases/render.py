@@ -83,7 +83,14 @@ class RenderPhase:
                 fresh=request.forced,
             )
         return DesiredState(
-            revision, rendered.objects, rendered.digest, rendered.files_digest, rendered.masker, rendered.warnings
+            revision,
+            rendered.objects,
+            rendered.digest,
+            rendered.files_digest,
+            rendered.masker,
+            rendered.warnings,
+            rendered.digest,
+            rendered.reads,
         )
 
     def _pause_for_parent(self, request: ReconcileRequest, revision: SourceRevision) -> float:

@@ -2,19 +2,27 @@
 
 from dataclasses import dataclass
 
+from kustos.api.change_log import change_log
 from kustos.api.extensions import DriftMode, Extensions, confined_to
 from kustos.api.kustomization import Kustomization
-from kustos.api.names import DRIFTED, PLANNED
+from kustos.api.names import DRIFTED, PINNED, PLANNED
 from kustos.controller.extensions.depends_on import ObjectGate
 from kustos.controller.extensions.drift_report import DriftReporter
 from kustos.controller.extensions.drift_watch import DriftWatcher
+from kustos.controller.extensions.keep_revisions import Keeper
 from kustos.controller.extensions.limit_to_namespace import Confine
+from kustos.controller.extensions.pin import Pin
+from kustos.controller.extensions.rollback import WayBack, reject_on_failure
 from kustos.controller.extensions.wait_for import RequireKinds
 from kustos.controller.extensions.windows import WindowGate
 from kustos.controller.inputs.clusters import Clusters
+from kustos.controller.inputs.kept_revisions import KeptRevisions
 from kustos.controller.phases.dependencies import DependencyGate
 from kustos.controller.phases.health import HealthSelector
-from kustos.controller.slots import DriftHandler, Gate, Transform
+from kustos.controller.phases.kept import KeptPhase
+from kustos.controller.phases.source import SourcePhase
+from kustos.controller.settings import Settings
+from kustos.controller.slots import DriftHandler, Fallback, Gate, Observer, OutcomeSink, Override, Transform
 from kustos.controller.waiting.health_waiter import Waiters
 from kustos.health import HealthRules
 from kustos.kube.client import Client
@@ -29,6 +37,12 @@ class Policy:
     drift: DriftHandler
     health_rules: HealthRules
     health_selectors: tuple[HealthSelector, ...]
+    override: Override | None
+    fallback: Fallback | None
+    observers: tuple[Observer, ...]
+    sinks: tuple[OutcomeSink, ...]
+    # For how many of the change log's entries the files stay stored.
+    revisions_to_keep: int
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,9 @@ class Policies:
     dependencies: DependencyGate
     drift_watcher: DriftWatcher
     drift_reporter: DriftReporter
+    source: SourcePhase
+    kept: KeptRevisions
+    settings: Settings
 
     async def policy_for(self, ks: Kustomization, extensions: Extensions) -> Policy:
         """Returns the policy. Gates and transforms run in the order in which they stand here."""
@@ -51,12 +68,20 @@ class Policies:
             else None,
         ]
         drift = {DriftMode.WATCH: self.drift_watcher, DriftMode.REPORT: self.drift_reporter}.get(extensions.drift)
+        keep, kept = extensions.revisions_to_keep(self.settings.keep_revisions), KeptPhase(self.kept)
+        rejection = change_log(ks).rejected
+        sinks: list[OutcomeSink | None] = [reject_on_failure if extensions.rollback else None]
         return Policy(
             tuple(filter(None, gates)),
             transforms_for(ks, extensions),
             drift or DriftHandler(),
             rules,
             health_selectors_for(ks, extensions),
+            Pin(extensions.pin, extensions.pinned_by, self.source, kept) if extensions.pin else None,
+            WayBack(rejection, kept) if rejection else None,
+            (Keeper(self.kept),) if keep else (),
+            tuple(filter(None, sinks)),
+            keep,
         )
 
 
@@ -78,5 +103,5 @@ def health_selectors_for(ks: Kustomization, extensions: Extensions) -> tuple[Hea
 
 def withdrawn_conditions(extensions: Extensions) -> list[str]:
     """Returns the conditions of the extensions that are off. They go even if the reconciliation then fails."""
-    in_use = {PLANNED: extensions.plan, DRIFTED: extensions.drift is DriftMode.REPORT}
+    in_use = {PLANNED: extensions.plan, DRIFTED: extensions.drift is DriftMode.REPORT, PINNED: bool(extensions.pin)}
     return [name for name, is_on in in_use.items() if not is_on]

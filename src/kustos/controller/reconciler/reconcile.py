@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 from kustos.api.duration import format_duration
-from kustos.api.errors import HealthCheckFailed
+from kustos.api.errors import HealthCheckFailed, ReconcileError
+from kustos.api.masking import Masker
 from kustos.api.names import Reason
 from kustos.apply.change import Action
 from kustos.controller.cache.peers import Peers
@@ -16,6 +17,7 @@ from kustos.controller.model import (
     Outcome,
     Pruned,
     ReconcileRequest,
+    SourceRevision,
     Succeeded,
     Waiting,
 )
@@ -28,10 +30,14 @@ from kustos.controller.phases.termination import TerminationPhase
 from kustos.controller.reconciler.policy import Policy
 from kustos.controller.reporting.reporter import Reporter
 from kustos.controller.reporting.retry import follow_up
-from kustos.controller.slots import ApplyMode
+from kustos.controller.slots import ApplyMode, Fallback
+from kustos.kube.errors import KubeError
+from kustos.scheduler import Requeue
 
 # A health wait keeps a deferred deletion waiting no longer than this.
 LONGEST_HEALTH_STRETCH = 20.0
+# For a gate that would otherwise watch for the end of its wait.
+RECHECK = Requeue(30.0)
 
 
 @dataclass(frozen=True)
@@ -47,10 +53,15 @@ class Reconciler:
 
     async def reconcile(self, request: ReconcileRequest, policy: Policy, report: Reporter) -> Outcome:
         """Brings the cluster to the source's revision. Only `report` writes status and Events."""
-        revision = await self.source.resolve(request)
+        if policy.override:
+            report.attempting()
+            return await self.sync(request, policy, await policy.override(request, report), report)
+        revision, fallback = await self.source.resolve(request), policy.fallback
         report.resolved(revision)
         for gate in policy.gates:
             if waiting := await gate(request, revision):
+                if fallback and fallback.is_needed_while_waiting(revision, report.changes.log):
+                    return await self._fall_back(request, policy, fallback, revision, waiting, report)
                 return waiting
 
         report.attempting()
@@ -58,14 +69,61 @@ class Reconciler:
             desired = await self.render.build(request, revision)
         if isinstance(desired, Waiting):
             return desired
+        if fallback and fallback.replaces(request, desired, report.changes.log):
+            return await self._fall_back(request, policy, fallback, revision, desired, report)
+        return await self.sync(request, policy, desired, report)
+
+    async def sync(self, request: ReconcileRequest, policy: Policy, desired: DesiredState, report: Reporter) -> Outcome:
+        """Brings the cluster to one render, be it the source's or a kept revision's, and notes that in the log."""
         report.rendered(desired)
         async with self.clusters.connect(request.kustomization, request.work) as cluster:
             for transform in policy.transforms:
                 desired = await transform(desired, cluster)
                 report.rendered(desired)
-            return await self.sync(request, policy, cluster, desired, report)
+            report.changes.begin(desired)
+            for observer in policy.observers:
+                await observer(request, desired, report)
+            report.changes.trim(policy.revisions_to_keep)
+            outcome = await self._converge(request, policy, cluster, desired, report)
+        report.changes.end(outcome)
+        report.changes.trim(policy.revisions_to_keep)
+        for sink in policy.sinks:
+            outcome = await sink(request, desired, outcome, report)
+        return outcome
 
-    async def sync(
+    async def _fall_back(
+        self,
+        request: ReconcileRequest,
+        policy: Policy,
+        fallback: Fallback,
+        revision: SourceRevision,
+        instead_of: DesiredState | Waiting,
+        report: Reporter,
+    ) -> Outcome:
+        """Applies the fallback's objects in place of a render or a wait. The outcome is still about `revision`."""
+        report.attempting()
+        # The live objects may still hold the secrets of the render that failed.
+        masker, warnings = (
+            (Masker(), ()) if isinstance(instead_of, Waiting) else (instead_of.masker, instead_of.warnings)
+        )
+        try:
+            earlier = await fallback.build(request, revision)
+            masker |= earlier.masker
+            outcome = await self.sync(request, policy, replace(earlier, masker=masker, warnings=warnings), report)
+        except (ReconcileError, KubeError) as error:
+            report.changes.end(outcome := Failed(error))
+        report.resolved(revision)
+        log = report.changes.log
+        if isinstance(instead_of, DesiredState):
+            report.rendered(replace(instead_of, masker=masker))
+        elif not fallback.is_needed_while_waiting(revision, log):
+            return instead_of
+        elif isinstance(outcome := fallback.conclude(outcome, log), Failed):
+            # The wait must still end on time, for a revision that may be the fix.
+            return replace(outcome, again=instead_of.requeue if instead_of.until is None else RECHECK)
+        return fallback.conclude(outcome, log)
+
+    async def _converge(
         self,
         request: ReconcileRequest,
         policy: Policy,
@@ -120,7 +178,7 @@ class Reconciler:
         report.checked_health(health)
         if health.problem:
             message = f"health check failed after {format_duration(health.seconds)}: {health.problem}"
-            return Failed(HealthCheckFailed(message), pruned)
+            return Failed(HealthCheckFailed(message, inconclusive=health.inconclusive), pruned)
         return Succeeded(changes, pruned, self.apply.resumption.seal(request, desired, changes))
 
     def _conflicting_owners(

@@ -55,6 +55,7 @@ from kustos.controller.model import (
 )
 from kustos.controller.reporting import messages
 from kustos.controller.reporting.announcer import Announcer
+from kustos.controller.reporting.changes import ChangeRecorder
 from kustos.controller.reporting.retry import Retry
 from kustos.controller.reporting.status import KustomizationWriter, NotSaved, StatusDraft, fit, inventory_of
 from kustos.controller.settings import Settings
@@ -98,6 +99,7 @@ class Reporter:
         self._started = clock.monotonic()
         self._draft = StatusDraft(ks, clock)
         self._record = prune_record(ks)
+        self.changes = ChangeRecorder(ks, clock)
         self._artifact = Artifact(revision=ks.status.last_applied_revision if ks.is_deleting else "")
         self.revision: SourceRevision | None = None
         self._desired: DesiredState | None = None
@@ -127,6 +129,7 @@ class Reporter:
         self.revision = revision
         self._artifact = artifact = revision.artifact
         self._state.progress = Progress((revision.source_uid, artifact.revision, artifact.digest))
+        self.changes.saw_source(artifact.revision)
 
     def attempting(self) -> None:
         """Notes that the gates are open, so that a failure from here on is the revision's."""
@@ -158,6 +161,7 @@ class Reporter:
     def rendered(self, desired: DesiredState) -> None:
         """Takes a render, or a transform of it. Its secrets are masked from here on."""
         self._desired, self._out = desired, replace(self._out, masker=desired.masker)
+        self._artifact = desired.revision.artifact
         for reason, lines in messages.build_warnings(desired.warnings).items():
             self.warn(reason, lines)
         if self._activity:
@@ -177,6 +181,7 @@ class Reporter:
             self._inventory = self._current_inventory() | dict(entries)
         if not self._ks.is_deleting:
             self._mark_progress("Applying changes")
+            self.changes.about_to_write()
             await self._save_ahead()
             self.require_current_spec()
         elif self._record.children:
@@ -191,6 +196,7 @@ class Reporter:
             raise Superseded
 
     def applied(self, changes: ChangeSet) -> None:
+        self.changes.applied(changes)
         if changes.complete:
             # Only now do objects that existed before enter the inventory.
             self._inventory = self._current_inventory() | {ref.id: v for ref, v in changes.listed.items()}
@@ -210,6 +216,7 @@ class Reporter:
 
     def pruned(self, pruned: Pruned) -> None:
         self.decided(pruned.record)
+        self.changes.pruned(pruned)
         self._inventory, self._inventory_fits = dict(pruned.inventory), True
         for candidate, release in pruned.decision.release.items():
             self._out.log("info", f"{candidate.ref} is not pruned: {release.reason}")
@@ -245,6 +252,7 @@ class Reporter:
     async def finish(self, outcome: Outcome, retry: Retry) -> None:
         """Writes the outcome to status, and then announces it. If the write fails, the draft is as it was before."""
         before = self._draft.status
+        self.changes.end(outcome)
         try:
             match outcome:
                 case Succeeded(seal=seal):
@@ -307,6 +315,7 @@ class Reporter:
         if not self._request.needs_positions:
             record = msgspec.structs.replace(record, applied=None, files=None)
         draft.set_record(record, essential=bool(record.deferrals or (final and record.files)))
+        draft.set_log(self.changes.log, always=self._request.needs_positions)
         try:
             await self._writer.save(draft.status)
         except InventoryTooLarge:

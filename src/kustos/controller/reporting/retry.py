@@ -66,6 +66,8 @@ def _after_failure(
 ) -> Retry:
     error, pruned = failed.error, failed.pruned
     calm = RetryState(deferrals=_deferrals(state, pruned) if pruned else state.deferrals)
+    if failed.again and not _is_transient(error, ks):
+        return Retry(failed.again, calm, "requeue_after")
     if isinstance(error, Stalled):
         return Retry(NO_REQUEUE, calm, "error")
     if isinstance(error, ArtifactMissing):

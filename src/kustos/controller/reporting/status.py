@@ -5,10 +5,18 @@ from typing import Any
 
 import msgspec
 
+from kustos.api.change_log import LOG_KEY, ChangeLog
 from kustos.api.clock import Clock
 from kustos.api.duration import format_duration
 from kustos.api.errors import InventoryTooLarge
-from kustos.api.kustomization import Inventory, InventoryEntry, Kustomization, KustomizationStatus, Snapshot
+from kustos.api.kustomization import (
+    HISTORY_SIZE,
+    Inventory,
+    InventoryEntry,
+    Kustomization,
+    KustomizationStatus,
+    Snapshot,
+)
 from kustos.api.meta import Condition, Json, timestamp, version_number
 from kustos.api.names import FINALIZER, READY, RECONCILING, STALLED, STATUS_MANAGER
 from kustos.api.pointer import pointer
@@ -22,7 +30,6 @@ from kustos.kube.resource import KUSTOMIZATIONS
 
 LONGEST_MESSAGE = 20_000  # bytes; the CRD allows 32,768
 KEPT_END = 1000
-HISTORY_SIZE = 5
 WRITE_ATTEMPTS = 4
 
 _CONDITION_ORDER = {STALLED: 0, RECONCILING: 1, READY: 2}
@@ -76,7 +83,11 @@ class StatusDraft:
         same = next((each for each in history if (each.digest, each.last_reconciled_status) == (digest, reason)), None)
         first, total = (same.first_reconciled, same.total_reconciliations) if same else (now, 0)
         snapshot = Snapshot(digest, first, now, format_duration(seconds), str(reason), total + 1, metadata)
-        older = (_with_record(each, {}, SEAL_KEY) for each in history if each is not same and each.digest)
+        older = (
+            _with_keys(each, (RECORD_KEY, BASELINE_KEY, LOG_KEY, SEAL_KEY), {})
+            for each in history
+            if each is not same and each.digest
+        )
         self.update(history=(snapshot, *older)[:HISTORY_SIZE])
 
     def set_record(self, record: PruneRecord, *, essential: bool) -> None:
@@ -88,16 +99,19 @@ class StatusDraft:
             ready = self.status.condition(READY)
             self.add_to_history("", ready.reason if ready else "", 0, {})
         if history := self.status.history:
-            self.update(history=(_with_record(history[0], record.as_metadata()), *history[1:]))
+            newest = _with_keys(history[0], (RECORD_KEY, BASELINE_KEY), record.as_metadata())
+            self.update(history=(newest, *history[1:]))
+
+    def set_log(self, log: ChangeLog, *, always: bool) -> None:
+        """Puts the change log into the newest history entry. Unless `always`, only where it adds to the history."""
+        if history := self.status.history:
+            keys = log.as_metadata() if always or log.adds_to(history) else {}
+            self.update(history=(_with_keys(history[0], (LOG_KEY,), keys), *history[1:]))
 
 
-def _with_record(snapshot: Snapshot, record: dict[str, str], *outdated: str) -> Snapshot:
-    others = {
-        key: value
-        for key, value in (snapshot.metadata or {}).items()
-        if key not in (RECORD_KEY, BASELINE_KEY, *outdated)
-    }
-    return msgspec.structs.replace(snapshot, metadata=(others | record) or None)
+def _with_keys(snapshot: Snapshot, old: tuple[str, ...], new: dict[str, str]) -> Snapshot:
+    others = {key: value for key, value in (snapshot.metadata or {}).items() if key not in old}
+    return msgspec.structs.replace(snapshot, metadata=(others | new) or None)
 
 
 class KustomizationWriter:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 
 from kustos.api.clock import Clock
@@ -15,7 +15,7 @@ from kustos.controller.inputs.clusters import ClusterConnection
 from kustos.controller.model import Observation, ReconcileRequest
 from kustos.controller.waiting.change_feed import ChangeFeed
 from kustos.health import HealthRules, HealthStatus, State
-from kustos.kube.errors import KubeError, NoSuchKind, has_code
+from kustos.kube.errors import KubeError, NoSuchKind, has_code, is_outage
 from kustos.kube.resource import Resource
 from kustos.scheduler import WorkItem
 
@@ -26,7 +26,7 @@ SHORTEST_REFRESH = 10.0
 
 _PODS = Resource("", "v1", "Pod", "pods")
 _STILL_HEALTHY = HealthStatus(State.CURRENT)
-_UNREAD = Observation(HealthStatus(State.UNKNOWN, "the API server did not answer in time"))
+_UNREAD = Observation(HealthStatus(State.UNKNOWN, "the API server did not answer in time"), unread=True)
 
 # Objects, with the API version to read each in.
 Wanted = Mapping[ObjectRef, str]
@@ -57,6 +57,11 @@ class HealthWaiter:
     def describe(self, ref: ObjectRef) -> str:
         status = self.status(ref)
         return f"{ref} status: '{status.state}'" + (f": {status.message}" if status.message else "")
+
+    def only_unread(self, refs: Iterable[ObjectRef]) -> bool:
+        """Whether an outage is all that keeps these objects from counting as healthy."""
+        found = (self.observations.get(ref, _UNREAD) for ref in refs)
+        return all(each.unread or each.status.state is State.CURRENT for each in found)
 
     def unready(self, wanted: Wanted) -> list[str]:
         return [self.describe(ref) for ref in wanted if self.status(ref).state is not State.CURRENT]
@@ -145,7 +150,7 @@ class HealthWaiter:
         except NoSuchKind as error:
             self._note(ref, Observation(HealthStatus(State.NOT_FOUND, str(error))))
         except KubeError as error:
-            self._note(ref, Observation(HealthStatus(State.UNKNOWN, str(error))))
+            self._note(ref, Observation(HealthStatus(State.UNKNOWN, str(error)), unread=is_outage(error)))
             if has_code(error, 404):
                 with contextlib.suppress(KubeError):
                     await client.discovery.refresh()

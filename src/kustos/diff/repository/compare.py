@@ -54,8 +54,8 @@ def compare(base: list[Unit], head: list[Unit], *, show_secrets: bool = False) -
             masker = claim.masker | (old or claim).masker
             yield Change.of(
                 claim.obj.ref,
-                _comparable(old.obj) if old else None,
-                _comparable(claim.obj) if new else None,
+                comparable(old.obj) if old else None,
+                comparable(claim.obj) if new else None,
                 None if show_secrets else masker,
                 owner=str(claim.unit.kustomization.key),
                 release=str(claim.release.ref.key) if claim.release else "",
@@ -121,7 +121,7 @@ def _release_removal(claim: _Claim, after: _Side, removals: Mapping[Located, str
     return removals.get((claim.unit.target_cluster, release.ref), "")
 
 
-def _comparable(obj: DesiredObject) -> Json:
+def comparable(obj: DesiredObject) -> Json:
     shown = for_display(obj)
     if isinstance(shown.get("sops"), dict):
         # The rest is wrapped keys and a checksum, all of which change with each edit.

@@ -39,7 +39,7 @@ def deletion_notes(base: list[Unit], head: list[Unit]) -> dict[Located, str]:
         if deleted:
             still_there = f"{unit.title} is ignored, and stays" if (unit.cluster, ks.ref) in rendered else ""
             disabled = kept.get((unit.cluster, ks.ref)) or still_there or disabled
-        candidates = [_candidate(each, ks) for each in unit.objects if (cluster, each.ref) not in rendered]
+        candidates = [offline_candidate(each, ks) for each in unit.objects if (cluster, each.ref) not in rendered]
         facts = PruneFacts(
             ks.key,
             candidates,
@@ -47,7 +47,7 @@ def deletion_notes(base: list[Unit], head: list[Unit]) -> dict[Located, str]:
             disabled=disabled,
             controller_namespace="" if cluster else FLUX_NAMESPACE,
             contents={each.ref: containers.contents(unit, each.container) for each in candidates if each.container},
-            guard=_guard(ks, len(unit.objects)),
+            guard=offline_guard(ks, len(unit.objects)),
         )
         decision = decide(facts)
         kept |= {(cluster, ref): reason for ref, reason in decision.kept.items()}
@@ -75,12 +75,12 @@ class _Containers:
         return Contents(holders, self._opted_out[key])
 
 
-def _candidate(obj: DesiredObject, ks: Kustomization) -> Candidate:
+def offline_candidate(obj: DesiredObject, ks: Kustomization) -> Candidate:
     container = container_of(obj.ref, obj.decode() if obj.ref.group_kind == CRD_KIND else {})
     return Candidate(obj.ref, ks.key, obj.marks, container=container)
 
 
-def _guard(ks: Kustomization, size: int) -> Guard | None:
+def offline_guard(ks: Kustomization, size: int) -> Guard | None:
     with contextlib.suppress(InvalidAnnotation):  # The render has reported it.
         if limit := extensions_of(ks).prune_limit:
             return Guard(limit, size)
