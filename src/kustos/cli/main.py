@@ -15,6 +15,7 @@ COMMANDS = {
     "build": "Build a kustomization, as `kustomize build` does.",
     "render": "Render a whole Flux repository, with no cluster.",
     "diff": "Show what a branch or a local folder would change.",
+    "check": "Rehearse a whole Flux repository on a local API server.",
     "get": "List Kustomizations and their state.",
     "tree": "Show a Kustomization's objects and their health.",
     "why": "Explain why a Kustomization is not ready, and what to do.",

@@ -62,6 +62,10 @@ class Discovery:
         """From the last discovery alone."""
         return {group for listing in self._listings.values() for group, each in listing.kinds if each == kind}
 
+    def kinds_in(self, group: str) -> list[str]:
+        """From the last discovery alone."""
+        return [kind for each, kind in self._listings["/apis" if group else "/api"].kinds if each == group]
+
     def spelling_of(self, group: str, kind: str) -> str:
         """Returns a kind as the server spells it. client-go takes one in lower case too, so specs have those."""
         if self.known(group, kind):

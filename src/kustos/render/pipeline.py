@@ -33,6 +33,8 @@ class Offline:
     unknown: Postpone | None = None
     """Says which unset variables the cluster may know. They are left as written."""
     postponed: set[str] = field(default_factory=set)
+    culprit: tuple[Site, ...] = ()
+    """Where the object that is being worked on was written. After a failure, that is the one at fault."""
 
     def postpone(self, name: str, has_default: bool) -> bool:
         if self.unknown and self.unknown(name, has_default):
@@ -97,6 +99,7 @@ class _Steps:
         finisher = Finisher(self._inputs)
         objects = [self._finish(finisher, each) for each in documents]
         if self._offline:
+            self._offline.culprit = ()
             objects = [msgspec.structs.replace(each, sites=self._sites.get(each.ref, ())) for each in objects]
         advice = built.advice if self._offline or self._inputs.for_comparison else []
         self.warnings += [*self._substitution.warnings, *built.warnings, *advice, *finisher.warnings]
@@ -125,6 +128,9 @@ class _Steps:
     def _in_the_clear(self, built: list[Json]) -> Iterator[Json]:
         self._note_secrets(built)
         for index, obj in enumerate(built):
+            if self._offline:
+                sites = self._built_from[index - len(built)]  # Of the last build, where there were several.
+                self._offline.culprit = tuple(each._replace(file=self._tree.on_disk(each.file)) for each in sites)
             if problem := _identity_problem(obj):
                 raise BuildFailed(f"failed to decode Kubernetes apiVersion, kind and name: {problem}")
             clear = self._decryptor.resource(obj) if self._decryptor else obj
@@ -133,16 +139,14 @@ class _Steps:
             if result is not obj and (problem := _identity_problem(result)):
                 raise BuildFailed(f"post build failed for '{ObjectRef.of(obj)}': {problem}")
             if self._offline:
-                sites = self._built_from[index - len(built)]  # Of the last build, where there were several.
-                self._sites[ObjectRef.of(result)] = tuple(
-                    each._replace(file=self._tree.on_disk(each.file)) for each in sites
-                )
+                self._sites[ObjectRef.of(result)], self._offline.culprit = self._offline.culprit, ()
             if self._inputs.for_comparison:
                 self._printed.append(dump(result))
             yield result
 
     def _finish(self, finisher: Finisher, obj: Json) -> DesiredObject:
-        offline = self._offline
+        if offline := self._offline:
+            offline.culprit = self._sites.get(ObjectRef.of(obj), ())
         # The bare entry folder has no spec to say whether it is decrypted.
         decrypts = bool(self._inputs.spec.decryption or (offline and not self._inputs.name))
         if offline and decrypts and "sops" in obj:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kustos.api.kustomization import KubeConfigReference, Kustomization
 from kustos.api.masking import Masker
 from kustos.api.meta import Key
-from kustos.api.objects import DesiredObject
+from kustos.api.objects import DesiredObject, Site
 from kustos.api.refs import ObjectRef
 from kustos.charts.releases import Release
 from kustos.diff.repository.catalog import Source
@@ -40,6 +40,8 @@ class Unit:
     """Hides the variables that come from Secrets."""
     warnings: list[str] = field(default_factory=list)
     failure: str = ""
+    culprit: tuple[Site, ...] = ()
+    """Where the object that caused the failure was written, if one did."""
     skipped: str = ""
     source: Source | None = None
     unexpanded: dict[ObjectRef, str] = field(default_factory=dict)

@@ -174,6 +174,7 @@ class _Walk:
         if earlier and (earlier.variables, earlier.source) == (unit.variables, unit.source):
             unit.objects, unit.masker, unit.unexpanded = earlier.objects, earlier.masker, earlier.unexpanded
             unit.warnings, unit.failure, unit.skipped = earlier.warnings, earlier.failure, earlier.skipped
+            unit.culprit = earlier.culprit
             return
         self._done[identity] = unit
         self._progress(unit.title)
@@ -200,7 +201,10 @@ class _Walk:
         )
         uncertain = variables.absent or variables.unreadable
         offline = Offline(variables.only_the_cluster_knows if uncertain else None)
-        rendered = render(tree, inputs, remote=options.remote, offline=offline)
+        try:
+            rendered = render(tree, inputs, remote=options.remote, offline=offline)
+        finally:
+            unit.culprit = offline.culprit
         unit.objects, unit.masker, unit.warnings = rendered.objects, rendered.masker, list(rendered.warnings)
         if isinstance(unit.source, Folder):
             unit.warnings += unit.source.lacking

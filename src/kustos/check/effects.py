@@ -1,0 +1,28 @@
+"""What a merge would prune, keep or hold, by the controller's own decision."""
+
+from kustos.check.items import Item
+from kustos.check.remarks import Recorder
+from kustos.check.verdict import Outcome, Verdict
+from kustos.diff.changes import Action
+from kustos.diff.repository.compare import compare
+from kustos.diff.repository.deletions import LEFT_BEHIND
+from kustos.diff.repository.unit import Unit
+
+
+def record_removals(recorder: Recorder, items: list[Item], base: list[Unit], head: list[Unit]) -> list[Item]:
+    """Records each of the base's items that the branch removes. Returns those that would be deleted."""
+    by_owner = {(str(item.unit.kustomization.key), item.ref): item for item in items}
+    deleted = []
+    # Only the notes are used, and they hold no values.
+    for change in compare(base, head, show_secrets=True):
+        item = by_owner.get((change.owner, change.ref))
+        if item and change.action in (Action.DELETE, Action.KEEP):
+            if change.action is Action.KEEP or LEFT_BEHIND in change.note:
+                code, text = "keep", change.note
+            elif "held for approval" in change.note:
+                code, text = "hold", change.note
+            else:
+                code, text = "prune", "it would be deleted" + (f" ({change.note})" if change.note else "")
+                deleted.append(item)
+            recorder.about_item(item, Verdict(Outcome.EFFECT, code, text))
+    return deleted
