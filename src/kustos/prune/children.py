@@ -56,5 +56,5 @@ def _is_account(subject: Json, binding_namespace: str, namespace: str, account: 
     if kind == "ServiceAccount":
         return bool((subject.get("namespace") or binding_namespace, name) == (namespace, account))
     if kind == "Group":
-        return name in (f"system:serviceaccounts:{namespace}", "system:serviceaccounts")
+        return name in (f"system:serviceaccounts:{namespace}", "system:serviceaccounts", "system:authenticated")
     return bool(name == f"system:serviceaccount:{namespace}:{account}")

@@ -98,7 +98,8 @@ class FactFinder:
             groups_with = client.discovery.groups_with
             groups = {kind: groups_with(kind) for kind in {each.ref.kind for each in at_stake}}
             spellings = {each.ref._replace(group=group) for each in at_stake for group in groups[each.ref.kind]}
-            outlook = await lookahead.outlook(ks, spellings | {each.ref for each in at_stake})
+            spellings |= {each.ref for each in at_stake}
+            outlook = await lookahead.outlook(ks, spellings, await neighbours.powerless(spellings))
             if outlook.artifact == artifact:
                 # What it renders of this very artifact and spec is in `listed`, which is fresher.
                 others = [each for each in outlook.wants if not _is_same_spec(each.claimant, ks)]

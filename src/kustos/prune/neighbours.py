@@ -5,7 +5,7 @@ without rights must not be able to block another's prune that way.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from kustos.api.extensions import confined_to
@@ -35,6 +35,15 @@ class Neighbours:
         self._default_account = default_account
         self._rights: dict[tuple[str, str, Resource, Key], bool] = {}
 
+    async def powerless(self, refs: Iterable[ObjectRef]) -> set[Key]:
+        """Returns the Kustomizations that track some of these objects, and could apply none of those."""
+        has_say: defaultdict[Key, bool] = defaultdict(bool)
+        for ref in refs:
+            for other in self._kustomizations.claimants_of(cluster_of(self._ks), ref.id):
+                if other.key != self._ks.key:
+                    has_say[other.key] = has_say[other.key] or await self._could_apply(other, ref)
+        return {key for key in has_say if not has_say[key]}
+
     async def claims(
         self,
         outlook: Outlook,
@@ -51,14 +60,7 @@ class Neighbours:
         wants: defaultdict[tuple[str, str], list[Want]] = defaultdict(list)
         for want in outlook.wants:
             wants[want.ref.kind, want.ref.name].append(want)
-        going = {self._ks.key, *(each.key for each in leaving)}
-        broken = [
-            each
-            for each in outlook.unrenderable
-            if each.kustomization.key not in going and not self._is_being_pruned(each.kustomization)
-        ]
         wanted_by: defaultdict[ObjectRef, list[Other]] = defaultdict(list)
-        doubted_by: defaultdict[ObjectRef, list[Other]] = defaultdict(list)
         wanted_again, unknown = set(), outlook.pending
         for candidate in candidates:
             ref = candidate.ref
@@ -75,6 +77,9 @@ class Neighbours:
                     wanted_by[ref].append(replace(other, tracks=tracks))
                 elif want.rights_pending:
                     unknown = unknown or _RIGHTS_PENDING
+        broken = self._staying(outlook.unrenderable, leaving, {*wanted_by, *wanted_again})
+        doubted_by: defaultdict[ObjectRef, list[Other]] = defaultdict(list)
+        for ref in (each.ref for each in candidates):
             for sibling in broken:
                 if _raises_doubt(sibling, earlier.get(ref), left_after) and await self._could_apply(
                     sibling.kustomization, ref
@@ -107,6 +112,21 @@ class Neighbours:
         me = self._ks
         visible = ks.key.namespace == me.key.namespace or await self._may(me, "get", KUSTOMIZATIONS, ks.key)
         return Other(ks.key, visible, active)
+
+    def _staying(
+        self, broken: Iterable[Unrenderable], leaving: Iterable[Kustomization], wanted: Set[ObjectRef]
+    ) -> list[Unrenderable]:
+        """Leaves out those that are about to be deleted. A child that is `wanted` only changes its parent."""
+        going = {self._ks.key} | {
+            child.key
+            for child in leaving
+            if wanted.isdisjoint(each.ref for each in (child, *self._kustomizations.ancestors_of(child)))
+        }
+        return [
+            each
+            for each in broken
+            if each.kustomization.key not in going and not self._is_being_pruned(each.kustomization)
+        ]
 
     def _is_being_pruned(self, ks: Kustomization) -> bool:
         """Whether a parent has it, or one of its ancestors, among the objects that it is going to delete."""

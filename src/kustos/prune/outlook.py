@@ -1,10 +1,11 @@
 """What other Kustomizations are about to apply, as whoever gathers the facts can find out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Protocol
 
 from kustos.api.kustomization import Kustomization
+from kustos.api.meta import Key
 from kustos.api.prune_record import FilesSeen, Position
 from kustos.api.refs import ObjectRef
 from kustos.api.sources import Artifact
@@ -55,8 +56,11 @@ class Outlook:
 
 
 class Lookahead(Protocol):
-    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef]) -> Outlook:
-        """Tells who renders objects of these kinds and names in the cluster of `ks`, and who cannot be rendered."""
+    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef], powerless: Set[Key]) -> Outlook:
+        """Tells who renders objects of these kinds and names in the cluster of `ks`, and who cannot be rendered.
+
+        Those in `powerless` track some of the objects, but could not apply them. They need not be waited for.
+        """
 
 
 class InventoryLookahead:
@@ -65,7 +69,7 @@ class InventoryLookahead:
     def __init__(self, kustomizations: KustomizationCache) -> None:
         self._kustomizations = kustomizations
 
-    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef]) -> Outlook:
+    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef], powerless: Set[Key]) -> Outlook:
         return Outlook(
             [
                 Want(other, ref)

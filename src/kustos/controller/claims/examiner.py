@@ -35,6 +35,7 @@ from kustos.render import Renderer
 RENDER_TIMEOUT = 20.0
 KNOWN_SLOW_TIMEOUT = 2.0
 DOWNLOAD_TIMEOUT = 10.0
+RETRIED_DOWNLOAD_TIMEOUT = 2.0
 DEEPEST_NESTING = 16
 
 
@@ -79,6 +80,14 @@ class Examiner:
     def is_up_to_date(self, ks: Kustomization, artifact: Artifact) -> bool:
         """Whether its inventory, and those of its children, already show what it wants at this artifact."""
         return _has_applied(ks, artifact) and not self._has_unknown_child(ks)
+
+    async def can_download(self, source_uid: str, artifact: Artifact) -> bool:
+        """Whether an artifact that failed to download can be had in a moment now."""
+        try:
+            async with self._store.open(source_uid, artifact, timeout=RETRIED_DOWNLOAD_TIMEOUT):
+                return True
+        except ArtifactError:
+            return False
 
     async def examine(self, ks: Kustomization, source_uid: str, artifact: Artifact, *, render: bool) -> Finding:
         """Returns what a Kustomization wants. Without `render`, that is left out if its files have not changed."""

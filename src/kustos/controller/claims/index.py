@@ -32,8 +32,10 @@ class ClaimIndex:
         self.source_uid = source.metadata.uid
         self.artifact = source.status.artifact
         self.started_at = now
-        # When the artifact first failed to download.
+        # When the first examination began in which the download or the API server failed.
         self.failing_since = float("inf")
+        # While this holds, no examination tries the download again.
+        self.download_failed = False
         self.finished_at = float("inf")
         # Those still to be examined, each with whether it must be rendered even if its inventory is up to date.
         self.todo: dict[Key, bool] = {}

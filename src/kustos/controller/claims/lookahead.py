@@ -10,7 +10,7 @@ inventory may be outdated. The answers are kept for a minute, so that all who pr
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 
 import structlog
 
@@ -33,7 +33,7 @@ LIFETIME = 60.0
 PATIENCE = 10.0
 # A render that takes longer than this makes room for the next.
 SLOW_AFTER = 1.0
-# How long a failing download, or rights that a parent may be about to grant, can delay a deletion.
+# How long a failing download or API server, or rights that a parent may be about to grant, can delay a deletion.
 GRACE = 15.0
 
 _log = structlog.get_logger()
@@ -64,21 +64,22 @@ class ClaimLookahead:
         self._clock = clock
         self._indexes: dict[tuple[str, Key], ClaimIndex] = {}
 
-    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef]) -> Outlook:
+    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef], powerless: Set[Key]) -> Outlook:
         """Tells who renders objects of these kinds and names in the cluster of `ks`, and who cannot be rendered."""
         cluster = cluster_of(ks)
         own = await self._index_of(ks)
         if own and not own.covers_all:
             own.covers_all = True
             own.todo = {each.key: False for each in self._kustomizations.users_of(*ks.source_key)} | own.todo
-        indexes = await self._complete(ks, cluster, refs, own)
+        indexes = await self._complete(ks, cluster, refs, own, powerless)
         if indexes is None:
             return Outlook(pending=_RENDERING)
         # No await from here on, so that the answer is of one moment.
-        troubled = [finding for index in indexes for finding in index.troubled.values()]
         now = self._clock.monotonic()
+        troubled = [each for index in indexes if now < index.failing_since + GRACE for each in index.troubled.values()]
         if not self._is_cache_trusted():
             return Outlook(pending=_WATCH_FAILED)
+        # After the grace, one that is hidden by such a failure counts as broken.
         if any(each.api_failed for each in troubled):
             return Outlook(pending=_API_FAILED)
         # A Kustomization that cannot download an artifact cannot take anything over either.
@@ -101,7 +102,7 @@ class ClaimLookahead:
         if (own := await self._index_of(ks)) is None:
             return frozenset()
         # Its own source's index finds a parent that has not applied the revert yet.
-        indexes = await self._complete(ks, LOCAL, [ks.ref], own) or ()
+        indexes = await self._complete(ks, LOCAL, [ks.ref], own, frozenset()) or ()
         if not any(
             want.ref == ks.ref and want.claimant.key != ks.key for each in indexes for want in each.wants(LOCAL, ks.ref)
         ):
@@ -155,15 +156,15 @@ class ClaimLookahead:
         return index
 
     async def _complete(
-        self, ks: Kustomization, cluster: str, refs: Collection[ObjectRef], own: ClaimIndex | None
+        self, ks: Kustomization, cluster: str, refs: Collection[ObjectRef], own: ClaimIndex | None, powerless: Set[Key]
     ) -> list[ClaimIndex] | None:
         """Examines the `own` source's users, and whoever has the objects in an inventory. None if it takes too long."""
         indexes = {ks.source_key: own} if own else {}
-        asked: set[Key] = set()
-        for index in indexes.values():
-            _retry_failures(index)
+        asked = set(powerless)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
+                if own:
+                    await self._retry_failures(own)
                 # While some are examined, others may apply an object and so come to have it in their inventory.
                 while True:
                     claimants = [each for each in self._claimants(ks, cluster, refs) if each.key not in asked]
@@ -175,8 +176,9 @@ class ClaimLookahead:
                     for claimant in claimants:
                         asked.add(claimant.key)
                         if theirs := indexes.get(claimant.source_key) or await self._index_of(claimant):
-                            if indexes.setdefault(claimant.source_key, theirs) is not own:
-                                _retry_failures(theirs)
+                            if claimant.source_key not in indexes:
+                                indexes[claimant.source_key] = theirs
+                                await self._retry_failures(theirs)
                             if claimant.key not in theirs.rendering_tried:
                                 theirs.todo[claimant.key] = True
                     for key, index in indexes.items():
@@ -185,6 +187,14 @@ class ClaimLookahead:
                     if running := [each.task for each in indexes.values() if each.task and not each.task.done()]:
                         await asyncio.wait(running)
         return None
+
+    async def _retry_failures(self, index: ClaimIndex) -> None:
+        # One short try stands for all, or a server that hangs would keep the index from ever being complete.
+        if index.download_failed and await self._examiner.can_download(index.source_uid, index.artifact):
+            index.download_failed = False
+        for key, finding in index.troubled.items():
+            if finding.api_failed or (finding.download_failed and not index.download_failed):
+                index.todo.setdefault(key, key in index.rendering_tried)
 
     async def _work_through(self, source_key: tuple[str, Key], index: ClaimIndex) -> None:
         async def lane() -> None:
@@ -203,13 +213,16 @@ class ClaimLookahead:
         index.finished_at = min(index.finished_at, self._clock.monotonic())
 
     async def _examine(self, index: ClaimIndex, ks: Kustomization, render: bool) -> None:
+        started, finding = self._clock.monotonic(), Finding(download_failed=True)
         try:
-            finding = await self._examiner.examine(ks, index.source_uid, index.artifact, render=render)
+            if not index.download_failed:
+                finding = await self._examiner.examine(ks, index.source_uid, index.artifact, render=render)
+                index.download_failed |= finding.download_failed
         except Exception:  # One Kustomization's files must not end the controller.
             _log.exception("failed to look ahead", name=ks.key.name, namespace=ks.key.namespace)
             finding = Finding(unrenderable=[Unrenderable(ks, "", None)])
-        if finding.download_failed:
-            index.failing_since = min(index.failing_since, self._clock.monotonic())
+        if finding.download_failed or finding.api_failed:
+            index.failing_since = min(index.failing_since, started)
         latest = self._kustomizations.get(ks.key)
         if latest is None or _identity(latest) != _identity(ks):
             return
@@ -220,12 +233,6 @@ class ClaimLookahead:
         elif ks.key in index.troubled:
             index.drop(ks.key)
             index.rendering_tried.discard(ks.key)
-
-
-def _retry_failures(index: ClaimIndex) -> None:
-    for key, finding in index.troubled.items():
-        if finding.api_failed or finding.download_failed:
-            index.todo.setdefault(key, key in index.rendering_tried)
 
 
 def _identity(ks: Kustomization) -> tuple[str, int, str]:

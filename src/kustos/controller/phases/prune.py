@@ -1,6 +1,7 @@
 """Prunes what the inventory has and the render has not: gathers the facts, decides, and carries the decision out."""
 
-from collections.abc import Collection, Mapping
+import contextlib
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -21,9 +22,10 @@ from kustos.controller.claims.lookahead import ClaimLookahead
 from kustos.controller.inputs.clusters import ClusterConnection
 from kustos.controller.model import DesiredState, Pruned, ReconcileRequest, SourceRevision
 from kustos.controller.reporting.reporter import QUIET_DEFERRALS, Reporter
+from kustos.kube.errors import KubeError
 from kustos.prune.aftermath import deferred_by_entry, next_baseline, next_record
 from kustos.prune.decision import Defer, PruneDecision
-from kustos.prune.execute import Deletions, delete
+from kustos.prune.execute import Deletions, delete, relabel
 from kustos.prune.failures import as_error
 from kustos.prune.gather import FactFinder, Gathered, baseline_of
 from kustos.prune.outlook import Outlook
@@ -43,9 +45,9 @@ class _WithoutWorker:
     work: WorkItem
 
     @traced("look-ahead")
-    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef]) -> Outlook:
+    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef], powerless: Set[Key]) -> Outlook:
         async with self.work.release_worker(after=RELEASE_AFTER, peer=("look-ahead", ks.source_key)):
-            return await self.lookahead.outlook(ks, refs)
+            return await self.lookahead.outlook(ks, refs, powerless)
 
 
 class PrunePhase:
@@ -115,6 +117,7 @@ class PrunePhase:
         record = self._with_baseline(
             ks, next_record(record, gathered, deferred, position), deferred, deletions, inventory
         )
+        await self._hand_over(request, cluster, decision, report)
         self._nudge_new_owners(request, decision)
         return Pruned(
             decision,
@@ -150,13 +153,28 @@ class PrunePhase:
             keys.add(parent)
         return WakeOn({key: kustomizations.get(key) for key in sorted(keys)}) if keys else None
 
+    async def _hand_over(
+        self, request: ReconcileRequest, cluster: ClusterConnection, decision: PruneDecision, report: Reporter
+    ) -> None:
+        """Gives an object the labels of a new owner that tracks it and has not written it, as with `IfNotPresent`."""
+        if not request.state.retry.deferrals:
+            return  # The new owner is nudged first.
+        writer = None
+        for candidate, why in decision.defer.items():
+            if why.cause is Cause.TRANSFERRING and (owner := why.waiting_on[0]).tracks and self._is_idle(owner.key):
+                writer = writer or await report.write_ahead(cluster.client, {})
+                with contextlib.suppress(KubeError):  # It stays deferred.
+                    await relabel(writer, candidate, owner.key)
+
+    def _is_idle(self, key: Key) -> bool:
+        ks = self._peers.kustomizations.get(key)
+        return ks is not None and ks.is_ready and not ks.spec.suspend and not self._peers.is_busy(ks)
+
     def _nudge_new_owners(self, request: ReconcileRequest, decision: PruneDecision) -> None:
         """Triggers each new owner that is idle, since only its reconciliation puts its labels on the object."""
         transfers = (why for why in decision.defer.values() if why.cause is Cause.TRANSFERRING)
         for key in sorted({why.waiting_on[0].key for why in transfers}):
-            owner = self._peers.kustomizations.get(key)
-            idle = owner and owner.is_ready and not owner.spec.suspend and not self._peers.is_busy(owner)
-            if idle and self._peers.is_in_shard(key) and request.state.retry.deferrals < QUIET_DEFERRALS:
+            if self._is_idle(key) and self._peers.is_in_shard(key) and request.state.retry.deferrals < QUIET_DEFERRALS:
                 self._scheduler.trigger(key, Priority.CHANGE, "ownership transfer")
 
     def _is_routine(self, why: Defer) -> bool:
