@@ -1,4 +1,5 @@
 import msgspec
+import pytest
 
 from kustos.api.objects import DesiredObject
 from kustos.apply.compare import body_keeping_ignored, has_drifted
@@ -54,3 +55,32 @@ def test_a_fingerprint_passes_over_status_updates_only_where_there_is_a_generati
     assert fingerprint(before | {"generation": 0}) != fingerprint(after | {"generation": 0})
     for change in ({"uid": "v"}, {"generation": 2}, {"labels": {"a": "b"}}, {"managedFields": [entry("kubectl", {})]}):
         assert fingerprint(before) != fingerprint(after | change)
+
+
+def annotations(*names):
+    return {"f:metadata": {"f:annotations": {f"f:{name}": {} for name in names}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "applied_before", "in_source", "stays_theirs"),
+    [
+        ("kustos/prune-limit", False, False, True),
+        ("Kustos/Prune-Limit", False, False, True),
+        ("kustos/prune-limit", False, True, False),
+        ("kustos/prune-limit", True, False, False),
+        ("example.com/note", False, False, False),
+    ],
+)
+def test_a_kustos_annotation_that_only_a_person_has_set_stays_theirs(name, applied_before, in_source, stays_theirs):
+    ours = entry("kustomize-controller", annotations(name) if applied_before else {"f:spec": {}}, "Apply")
+    live, desired = thing({}, ours, entry("kubectl-annotate", annotations(name, "other"))), thing({})
+    live["metadata"]["annotations"] = {name: "0", "other": ""}
+    desired["metadata"]["annotations"] = {name: "5"} if in_source else {}
+    [operation] = takeover_patch(live, (), DesiredObject.of(desired))
+    *theirs, merged = operation["value"]
+    assert theirs == ([entry("kubectl-annotate", annotations(name))] if stays_theirs else [])
+    taken = annotations("other") if stays_theirs else annotations(name, "other")
+    assert merged["fieldsV1"]["f:metadata"] == taken["f:metadata"]
+
+    live["metadata"]["managedFields"] = operation["value"]
+    assert takeover_patch(live, (), DesiredObject.of(desired)) == []

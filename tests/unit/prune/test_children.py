@@ -1,0 +1,84 @@
+import msgspec
+import pytest
+
+from kustos.api.prune_record import Cause, Deferral, PruneRecord
+from kustos.api.refs import RBAC_GROUP
+from kustos.prune.children import containers_used_by, has_work_left, is_stuck, objects_needed_by
+from tests.unit.prune.builders import kustomization, ref
+
+HOME = ref("team", "", "Namespace")
+ACCOUNT = ref("deployer", kind="ServiceAccount")
+
+
+def test_only_a_child_that_is_going_to_delete_has_work_left():
+    child = kustomization("child")
+    finalized = msgspec.structs.replace(child, metadata=msgspec.structs.replace(child.metadata, finalizers=()))
+    idle = finalized, kustomization("child", prune=False), kustomization("child", suspend=True)
+    assert has_work_left(child)
+    assert not any(map(has_work_left, idle))
+
+
+@pytest.mark.parametrize(
+    ("deleted", "reason", "generation", "causes", "stuck"),
+    [
+        (True, "PruneFailed", 2, [Cause.DELETE_FAILED, Cause.UNREADABLE], True),
+        (True, "ReconciliationFailed", 2, [], True),
+        (False, "PruneFailed", 2, [Cause.DELETE_FAILED], False),
+        (True, "PruneFailed", 1, [Cause.DELETE_FAILED], False),
+        (True, "BuildFailed", 2, [], False),
+        (True, None, 2, [], False),
+        (True, "PruneFailed", 2, [Cause.AWAITING_APPROVAL], False),
+        (True, "PruneFailed", 2, [Cause.DELETE_FAILED, Cause.SIBLING_BROKEN], False),
+    ],
+)
+def test_a_child_is_stuck_once_only_failures_are_left(deleted, reason, generation, causes, stuck):
+    record = PruneRecord(deferrals=tuple(Deferral(each, ("object",)) for each in causes))
+    ready = reason and {"reason": reason, "observedGeneration": generation}
+    assert is_stuck(kustomization("child", deleted=deleted, record=record, ready=ready)) is stuck
+
+
+@pytest.mark.parametrize(
+    ("spec", "default_account", "needed"),
+    [
+        ({}, "", set()),
+        ({}, "deployer", {ACCOUNT}),
+        ({"serviceAccountName": "deployer"}, "default", {ACCOUNT}),
+        ({"kubeConfig": {"secretRef": {"name": "far"}}}, "", {ref("far", kind="Secret")}),
+        ({"kubeConfig": {"configMapRef": {"name": "far"}}}, "", {ref("far")}),
+    ],
+)
+def test_a_child_needs_its_namespace_account_and_kubeconfig(spec, default_account, needed):
+    assert set(objects_needed_by(kustomization("child", **spec), {}, default_account)) == {HOME, *needed}
+
+
+@pytest.mark.parametrize(
+    ("namespace", "subject", "grants"),
+    [
+        ("shop", {"kind": "ServiceAccount", "name": "deployer", "namespace": "team"}, True),
+        ("team", {"kind": "ServiceAccount", "name": "deployer"}, True),
+        ("shop", {"kind": "ServiceAccount", "name": "deployer"}, False),
+        ("team", {"kind": "ServiceAccount", "name": "viewer"}, False),
+        ("shop", {"kind": "Group", "name": "system:serviceaccounts:team"}, True),
+        ("shop", {"kind": "Group", "name": "system:serviceaccounts"}, True),
+        ("shop", {"kind": "Group", "name": "system:authenticated"}, True),
+        ("shop", {"kind": "Group", "name": "system:serviceaccounts:shop"}, False),
+        ("shop", {"kind": "User", "name": "system:serviceaccount:team:deployer"}, True),
+        ("team", {"kind": "User", "name": "deployer"}, False),
+    ],
+)
+@pytest.mark.parametrize("role_kind", ["Role", "ClusterRole"])
+def test_a_child_needs_the_bindings_and_roles_of_its_account(namespace, subject, grants, role_kind):
+    binding = ref("binding", namespace, "RoleBinding", RBAC_GROUP)
+    role = ref("role", namespace if role_kind == "Role" else "", role_kind, RBAC_GROUP)
+    bindings = {
+        binding: {"subjects": [subject], "roleRef": {"kind": role_kind, "name": "role"}},
+        binding._replace(name="empty"): {"roleRef": {"kind": role_kind, "name": "unused"}},
+    }
+    needed = set(objects_needed_by(kustomization("child"), bindings, "deployer"))
+    assert needed - {HOME, ACCOUNT} == ({binding, role} if grants else set())
+
+
+def test_a_child_uses_the_namespaces_and_kinds_of_its_objects_in_this_cluster():
+    has = [ref("w", "shop", "Widget", "example.com"), "unparsable"]
+    assert containers_used_by(kustomization("child", has=has)) == {"shop", ("example.com", "Widget")}
+    assert containers_used_by(kustomization("child", has=has, kubeConfig={"secretRef": {"name": "far"}})) == set()
