@@ -15,7 +15,12 @@ from tests.unit.prune.builders import OTHER, THIRD, candidate, crd, facts, kusto
 
 A, B, C = map(candidate, "abc")
 SHOP = namespace("shop")
+DATA = [
+    *(candidate(ref("data", kind=kind)) for kind in ("PersistentVolumeClaim", "PersistentVolume")),
+    candidate(kustomization("child").ref),
+]
 IDLE = replace(OTHER, active=False)
+TRACKER = replace(IDLE, tracks=True)
 
 
 def verdict(subject, *more, **known):
@@ -88,6 +93,9 @@ def test_the_rules_that_release(subject, known, expected):
         (SHOP, {"contents": {SHOP.ref: Contents(holders=[OTHER])}}, Cause.HAS_CONTENTS),
         (SHOP, {"contents": {SHOP.ref: Contents(unknown="no answer")}}, Cause.HAS_CONTENTS),
         (SHOP, {"listed": {ref("a", "shop")}}, Cause.HAS_CONTENTS),
+        (A, {"rolling_back": True}, "delete"),
+        *((each, {"rolling_back": True}, Cause.HOLDS_DATA) for each in (SHOP, crd("example.com", "Widget"), *DATA)),
+        *((each, {}, "delete") for each in DATA),
         (A, {"guard": guard("0")}, "approval"),
         (A, {"needed_by": {A.ref: [OTHER]}}, Cause.NEEDED_BY_CHILD),
         (A, {"needed_by": {B.ref: [OTHER]}}, "delete"),
@@ -147,6 +155,7 @@ def test_the_first_reason_wins():
         ({"confined_to": "team"}, "kustos/limit-to-namespace", (), Patience.NONE),
         ({"claims": Claims({SHOP.ref: [OTHER, THIRD]})}, "team/other", [OTHER, THIRD], Patience.TIMEOUT),
         ({"claims": Claims({SHOP.ref: [IDLE, THIRD]})}, "team/other", [IDLE, THIRD], Patience.TIMEOUT),
+        ({"claims": Claims({SHOP.ref: [TRACKER, THIRD]})}, "in its inventory", [TRACKER, THIRD], Patience.TIMEOUT),
         ({"claims": Claims({SHOP.ref: [IDLE]})}, "team/other", [IDLE], Patience.BRIEF),
         ({"claims": Claims({}, {SHOP.ref: [IDLE, THIRD]})}, "team/other", [IDLE, THIRD], Patience.UNLIMITED),
         ({"claims": Claims(wanted_again={SHOP.ref})}, "newer", (), Patience.UNLIMITED),
