@@ -1,12 +1,16 @@
 """The page's buttons: which are offered, what each will do, and the call of the command's own code."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import msgspec
 
-from kustos.actions import verbs
+from kustos.actions import pins, verbs
+from kustos.actions.history import Builder, diff_between
 from kustos.actions.runs import ActionFailed, Runner
+from kustos.api.change_log import Via, change_log
+from kustos.api.extensions import PIN, is_pinned
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
 from kustos.api.prune_record import approval_token, awaiting_approval
@@ -15,7 +19,10 @@ from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.reader import Reader
 from kustos.diagnose.sources import read_source
 from kustos.diagnose.summary import in_plan_mode, short_revision
+from kustos.diff.changes import Change
 from kustos.health.view import View
+from kustos.kube.errors import KubeError
+from kustos.ui.changes import ChangeId, diff_lines, diff_of_change
 
 WAIT_SECONDS = 60.0
 
@@ -26,8 +33,10 @@ class Order(msgspec.Struct, frozen=True):
     namespace: str
     name: str
     uid: str
-    # The revision to roll back to, if not the previous healthy one.
-    to: str = ""
+    # The id of the kept revision to roll back to, if not the previous healthy one.
+    to: str | None = None
+    # For a diff.
+    change: ChangeId = ChangeId("", "")
     # The fingerprint of the preview that the user has agreed to.
     confirmed: str = ""
 
@@ -55,19 +64,32 @@ def offered(ks: Kustomization) -> dict[str, str]:
         "suspend": not ks.spec.suspend,
         "resume": ks.spec.suspend and not in_plan_mode(ks),
         "approve": bool(awaiting_approval(ks)),
+        "rollback": False,
+        "unpin": is_pinned(ks),
     }
+    with contextlib.suppress(ActionFailed):
+        fitting["rollback"] = bool(pins.rollback_target(ks))
     return {verb: kustos_command(verb, ks.key) for verb, fits in fitting.items() if fits}
 
 
 async def act(access: Access, verb: str, order: Order) -> Json:
     """Returns the action's `result`, or its `preview` if that very one has not been confirmed. Raises ActionFailed."""
-    ks = await Reader(access).kustomization(Key(order.namespace, order.name))
-    if ks is None or ks.metadata.uid != order.uid:
-        raise ActionFailed("this Kustomization has been deleted since it was shown")
+    ks = await _subject(access, order)
     plan = await PLANNERS[verb](Runner(access, WAIT_SECONDS), ks, order)
     if plan.preview and plan.preview.fingerprint != order.confirmed:
         return {"preview": plan.preview}
     return {"result": f"{ks.key} {await plan.perform()}"}
+
+
+async def show_diff(access: Access, order: Order) -> Json:
+    return {"lines": await diff_of_change(access.local.client, await _subject(access, order), order.change)}
+
+
+async def _subject(access: Access, order: Order) -> Kustomization:
+    ks = await Reader(access).kustomization(Key(order.namespace, order.name))
+    if ks is None or ks.metadata.uid != order.uid:
+        raise ActionFailed("this Kustomization has been deleted since it was shown")
+    return ks
 
 
 async def _reconcile(runner: Runner, ks: Kustomization, _: Order) -> Plan:
@@ -79,12 +101,12 @@ async def _suspend(runner: Runner, ks: Kustomization, _: Order) -> Plan:
 
 
 async def _resume(runner: Runner, ks: Kustomization, _: Order) -> Plan:
-    latest = View(await read_source(Reader(runner.access), *ks.source_key) or {}).text("status.artifact.revision")
+    latest = await _latest_revision(runner, ks)
     prunes = ", and what the source no longer has is deleted" if ks.spec.prune else ""
     summary = f"Reconciliation starts again. Edits made by hand are undone{prunes}."
     lines = [
         f"Last applied: {ks.status.last_applied_revision or 'nothing'}",
-        f"The source is at: {latest or 'nothing'}",
+        f"The source is at: {latest or 'an unknown revision'}",
     ]
     return Plan(lambda: verbs.resume(runner, ks), Preview(summary, list(map(short_revision, lines)), f"at {latest}"))
 
@@ -96,9 +118,48 @@ async def _approve(runner: Runner, ks: Kustomization, _: Order) -> Plan:
     return Plan(lambda: verbs.approve(runner, ks, held), preview)
 
 
+async def _rollback(runner: Runner, ks: Kustomization, order: Order) -> Plan:
+    target, present = pins.rollback_target(ks, order.to), change_log(ks).present
+    summary = f"It will be pinned to {target.revision}, of {target.time}, until it is unpinned."
+    if not target.healthy:
+        summary += " That change has never been healthy."
+    lines = await _if_possible(pins.rollback_diff(runner.access.local.client, ks, target, Builder()))
+    preview = Preview(summary, lines, f"{present and present.digest} to {target.kept}")
+    return Plan(lambda: pins.rollback(runner, ks, target), preview)
+
+
+async def _unpin(runner: Runner, ks: Kustomization, _: Order) -> Plan:
+    log, latest = change_log(ks), await _latest_revision(runner, ks)
+    summary, lines = f"It will follow its source again, and apply {latest or 'what that has'}.", []
+    left = next((each for each in log.entries if each.via is Via.SOURCE), None)
+    if left and log.present:
+        client = runner.access.local.client
+        lines = await _if_possible(diff_between(client, ks, [log.present], left, Builder(), rolling_back=False))
+        if left.revision != latest:
+            summary += f" The diff goes only as far as {left.revision}, since no later revision has been built."
+    return Plan(lambda: pins.unpin(runner, ks), Preview(summary, lines, f"{ks.metadata.annotation(PIN)} to {latest}"))
+
+
+async def _latest_revision(runner: Runner, ks: Kustomization) -> str:
+    """Returns the revision that the source is at. Empty if it has none, or the user may not read it."""
+    with contextlib.suppress(KubeError):
+        return View(await read_source(Reader(runner.access), *ks.source_key) or {}).text("status.artifact.revision")
+    return ""
+
+
+async def _if_possible(diff: Awaitable[list[Change]]) -> list[str]:
+    # The controller may well be able to build what this user or this machine cannot.
+    try:
+        return diff_lines(await diff)
+    except ActionFailed as failure:
+        return [f"The diff cannot be shown: {failure}"]
+
+
 PLANNERS: dict[str, Callable[[Runner, Kustomization, Order], Awaitable[Plan]]] = {
     "reconcile": _reconcile,
     "suspend": _suspend,
     "resume": _resume,
     "approve": _approve,
+    "rollback": _rollback,
+    "unpin": _unpin,
 }

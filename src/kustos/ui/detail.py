@@ -1,15 +1,16 @@
-"""All that the page shows of one Kustomization. Of its objects that is names and health, never content."""
+"""All that the page shows of one Kustomization. Of its live objects that is names and health, never content."""
 
 import msgspec
 
+from kustos.actions.history import history
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
-from kustos.api.names import STALLED, Reason
 from kustos.api.prune_record import deferred_entries
 from kustos.api.refs import describe_entry
 from kustos.diagnose.objects import ObjectRow, inventory_of, observe
 from kustos.diagnose.pods import pods_by_workload
 from kustos.diagnose.reader import Reader
+from kustos.diagnose.releases import failing_revision, running_revision
 from kustos.diagnose.summary import Phase, badges, summarize
 from kustos.diagnose.why import explain
 from kustos.kube.errors import KubeError, Unreachable
@@ -38,7 +39,7 @@ async def _detail(reader: Reader, ks: Kustomization) -> Json:
     # Read last, because only the first few interests are watched.
     pods = await pods_by_workload(reader, ks, objects, MOST_WORKLOADS)
     kind, source = ks.source_key
-    failure = _failure(ks)
+    failure, running = _failure(ks), running_revision(ks)
     return {
         **msgspec.structs.asdict(summarize(ks)),
         "uid": ks.metadata.uid,
@@ -48,6 +49,7 @@ async def _detail(reader: Reader, ks: Kustomization) -> Json:
             "Source": f"{kind}/{source}",
             "Path": ks.spec.path or ".",
             "Applied": ks.status.last_applied_revision,
+            "Running": running if running != ks.status.last_applied_revision else "",
             "Failing": failure["revision"] if failure else "",
             "Interval": ks.spec.interval,
             "ServiceAccount": ks.spec.service_account_name,
@@ -64,6 +66,7 @@ async def _detail(reader: Reader, ks: Kustomization) -> Json:
             for entry, deferral in sorted(deferred_entries(ks).items())
         ],
         "failure": failure,
+        "changes": await history(reader.cluster.client, ks),
         "history": ks.status.history,
         "events": events[:MOST_EVENTS],
         "eventsError": events_error,
@@ -75,7 +78,4 @@ def _failure(ks: Kustomization) -> Json | None:
     summary = summarize(ks)
     if summary.phase is not Phase.FAILED:
         return None
-    # These fail before a revision is attempted, so the one in status is from an earlier reconciliation.
-    early = summary.reason in (Reason.ARTIFACT_FAILED, Reason.ACCESS_DENIED) or ks.status.is_true(STALLED)
-    revision = "" if early else ks.status.last_attempted_revision
-    return {"reason": summary.reason, "revision": revision, "since": summary.since}
+    return {"reason": summary.reason, "revision": failing_revision(ks), "since": summary.since}

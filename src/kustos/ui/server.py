@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import re
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 import msgspec
@@ -19,7 +19,7 @@ from kustos.actions.runs import ActionFailed
 from kustos.api.meta import Json, Key
 from kustos.diagnose.access import Access
 from kustos.kube.errors import KubeError
-from kustos.ui.actions import PLANNERS, Order, act
+from kustos.ui.actions import PLANNERS, Order, act, show_diff
 from kustos.ui.board import Board
 from kustos.ui.follower import Follower
 
@@ -60,6 +60,8 @@ async def serve_page(
     page = _Page(access, board, token, notice)
     app = web.Application(middlewares=[_own_origin_only])
     app.router.add_get("/live", page.live, allow_head=False)
+    # A POST, because a browser names the origin of each one.
+    app.router.add_post("/diff", page.diff)
     if allow_actions:
         app.router.add_post(f"/actions/{{verb:{'|'.join(PLANNERS)}}}", page.action)
     app.router.add_get("/{name:[a-z.]*}", page.asset)
@@ -111,14 +113,10 @@ class _Page:
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if not secrets.compare_digest(given, f"Bearer {self._token}".encode()):
             return _json({"error": "the token is wrong; open the address that kustos ui printed"}, 403)
-        try:
-            order = msgspec.json.decode(await request.read(), type=Order)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            return _json({"error": f"the request cannot be read: {error}"}, 400)
-        try:
-            return _json(await act(self._access, request.match_info["verb"], order))
-        except (ActionFailed, KubeError) as error:
-            return _json({"error": str(error)}, 409)
+        return await _answer(request, lambda order: act(self._access, request.match_info["verb"], order))
+
+    async def diff(self, request: web.Request) -> web.Response:
+        return await _answer(request, lambda order: show_diff(self._access, order))
 
     async def live(self, request: web.Request) -> web.WebSocketResponse:
         """All that a browser says is which Kustomization it shows, as `namespace/name`, or nothing for none."""
@@ -163,6 +161,17 @@ class _Page:
         async with contextlib.aclosing(Follower(self._access, key).details()) as details:
             async for detail in details:
                 await _send(socket, {"type": "detail", "id": str(key), **detail})
+
+
+async def _answer(request: web.Request, carry_out: Callable[[Order], Awaitable[Json]]) -> web.Response:
+    try:
+        order = msgspec.json.decode(await request.read(), type=Order)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return _json({"error": f"the request cannot be read: {error}"}, 400)
+    try:
+        return _json(await carry_out(order))
+    except (ActionFailed, KubeError) as error:
+        return _json({"error": str(error)}, 409)
 
 
 def _json(value: Json, status: int = 200) -> web.Response:

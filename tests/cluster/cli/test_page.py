@@ -18,7 +18,7 @@ from tests.cluster.cli.fleet import kustomization, page_of_fleet
 from tests.cluster.cli.incident import LONG, MARKUP, Incident
 from tests.support.fault_proxy import FaultProxy
 from tests.support.flux import Flux
-from tests.support.manifests import config_map, namespace
+from tests.support.manifests import config_map, namespace, secret
 from tests.support.waiting import eventually
 
 DESKTOP = {"width": 1400, "height": 880}
@@ -203,7 +203,7 @@ def test_a_warning_ends_with_its_cause_and_a_build_failure_names_its_revision(in
     page.goto(f"{address}#{incident.id('typo')}")
     expect(page.locator("#notes")).to_contain_text("unknown field")
     app.source.update({"a.yaml": config_map("typo")})
-    expect(page.locator("#notes")).to_have_count(0)
+    expect(page.locator("#notes .card", has_text="unknown field")).to_have_count(0)
 
     revision = app.source.update({"a.yaml": "a: ["})[: len("main@sha1:") + 8]
     expect(page.locator(".facts")).to_contain_text(f"Failing{revision}")
@@ -490,6 +490,29 @@ def test_approves_only_the_deletions_that_it_has_shown(incident, address_with_to
     button(page, "Approve", "#confirm").click()
     expect(page.locator("#outcome")).to_contain_text("approved, and is Ready")
     assert app.inventory_names == {"ConfigMap/held-d"}
+
+
+def test_shows_each_change_with_its_diff_and_rolls_back_and_unpins(incident, address_with_token, page):
+    def release(words):
+        return {"a.yaml": [config_map("release", {"key": words}), secret("release", {"password": f"hunter2-{words}"})]}
+
+    app = incident.flux.deploy(release("good"), name="release", annotations={"kustos/keep-revisions": "3"})
+    good, bad = app.source.revision[:18], app.source.commit(release("worse"))[:18]
+    page.goto(f"{address_with_token}#{incident.id('release')}")
+    expect(page.locator("#history li")).to_contain_text([f"Succeeded {bad} running", f"Succeeded {good}"])
+    page.locator("#history summary").first.click()
+    expect(page.locator("#history pre .good")).to_contain_text(["key: worse"])
+    assert "hunter2" not in page.locator("#history").inner_text()
+
+    for action, words, value, badges in (("Roll back", good, "good", ["pinned"]), ("Unpin", bad, "worse", [])):
+        button(page, action).click()
+        expect(page.locator("#confirm")).to_contain_text(words)
+        expect(page.locator("#confirm pre .good")).to_contain_text([f"key: {value}"])
+        assert incident.api.get("ConfigMap", "release")["data"] != {"key": value}
+        button(page, action, "#confirm").click()
+        expect(page.locator("#outcome")).to_contain_text("and is Ready")
+        assert incident.api.get("ConfigMap", "release")["data"] == {"key": value}
+        expect(page.locator(".title .badge")).to_have_text(badges)
 
 
 def test_shows_deferred_deletions_with_their_objects(incident, address, page):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.option(
     "--allow-actions",
     is_flag=True,
-    help="Let the page reconcile, suspend, resume and approve, as you. The printed address then has a token.",
+    help="Let the page reconcile, suspend, resume, approve, roll back and unpin, as you. Its address then has a token.",
 )
 def command(target: ConnectionFlags, port: int, allow_actions: bool) -> None:
     """Serve a live status page on loopback, until Ctrl-C.

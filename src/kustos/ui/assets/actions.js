@@ -37,9 +37,8 @@ export class Actions {
     );
   }
 
-  button({ id, uid }, verb, label = labelOf(verb), fields = {}) {
-    const [namespace, name] = id.split("/");
-    const click = () => this.#run(verb, { namespace, name, uid, ...fields });
+  button(detail, verb, label = labelOf(verb), fields = {}) {
+    const click = () => this.#run(verb, { ...orderFor(detail), ...fields });
     return element("button", { "data-key": verb, click }, label);
   }
 
@@ -57,19 +56,10 @@ export class Actions {
     const report = { tone: "busy", message: `${labelOf(verb)}…` };
     this.#reports.set(order.uid, report);
     this.onChange();
-    const { result, preview, error } = await this.#post(verb, order);
+    const { result, preview, error } = await post(`actions/${verb}`, order, { Authorization: `Bearer ${this.token}` });
     Object.assign(report, { tone: error ? "bad" : "good", message: error ? `${labelOf(verb)}: ${error}` : result });
     this.onChange();
     if (preview) this.#confirm(verb, order, preview);
-  }
-
-  async #post(verb, order) {
-    try {
-      const headers = { Authorization: `Bearer ${this.token}`, "Content-Type": "application/json" };
-      return await (await fetch(`actions/${verb}`, { method: "POST", headers, body: JSON.stringify(order) })).json();
-    } catch {
-      return { error: "kustos did not answer, so it may or may not have been done" };
-    }
   }
 
   /** The server acts only on the preview that was confirmed. If things have changed, it sends a new one. */
@@ -96,7 +86,20 @@ export class Actions {
   }
 }
 
+export function orderFor({ id, uid }) {
+  const [namespace, name] = id.split("/");
+  return { namespace, name, uid };
+}
+
+export async function post(path, order, headers = {}) {
+  try {
+    return await (await fetch(path, { method: "POST", headers, body: JSON.stringify(order) })).json();
+  } catch {
+    return { error: "no answer came from kustos" };
+  }
+}
+
 const DIFF_TONES = { "+": "good", "-": "bad" };
 
 export const diffBlock = (lines) =>
-  element("pre", {}, lines.map((line) => element("span", { class: DIFF_TONES[line.trimStart()[0]] ?? false }, `${line}\n`)));
+  element("pre", {}, lines.map((line) => element("span", { class: DIFF_TONES[line[0]] ?? false }, `${line}\n`)));

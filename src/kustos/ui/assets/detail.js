@@ -6,7 +6,7 @@ import { explanation } from "./explanation.js";
 import { badgeLabels, counted, entries, entry, faint, link, part, shortRevision, stateLabel, text, timeLabel, toneOf } from "./labels.js";
 import { deferredObjects, objects } from "./objects.js";
 import { kustomizations, sources } from "./store.js";
-import { events, timeline } from "./timeline.js";
+import { Timeline, events } from "./timeline.js";
 
 const STEP = 500;
 
@@ -17,6 +17,7 @@ export class Detail {
   // While the cluster cannot be reached, the last details stay, with this above them.
   #outage = "";
   #limits = {};
+  #timeline = null;
 
   constructor(box, actions, onChange, onClose) {
     Object.assign(this, { box, actions, onChange, onClose });
@@ -24,6 +25,7 @@ export class Detail {
 
   open(id, wellFormed) {
     [this.#id, this.#wellFormed, this.#detail, this.#outage, this.#limits] = [id, wellFormed, null, "", {}];
+    this.#timeline = new Timeline(this.actions, this.onChange);
     this.box.scrollTop = 0;
   }
 
@@ -68,7 +70,7 @@ export class Detail {
       element(
         "div",
         { class: "columns" },
-        element("div", {}, explanation(detail.explanation, some), deferredObjects(detail.deferred, some), timeline(detail, this)),
+        element("div", {}, explanation(detail.explanation, some), deferredObjects(detail.deferred, some), this.#timeline.draw(detail)),
         element("div", {}, objects(detail.objects, some), events(detail, some)),
       ),
     ];
