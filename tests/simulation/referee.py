@@ -102,7 +102,7 @@ class Referee:
         if "needs it" in line:
             return bool(self.world.api.all("kustomizations").keys() - self.wanted.keys() - FIXTURES)
         is_transfer = "has applied it, or no longer lists it" in line
-        return "prune exceeds" in line or (is_transfer and self._is_unsettled())
+        return "awaits approval" in line or (is_transfer and self._is_unsettled())
 
     def _is_unsettled(self):
         return any(

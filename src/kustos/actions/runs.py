@@ -11,6 +11,7 @@ from kustos.api.names import Reason
 from kustos.diagnose.access import Access
 from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.reader import Reader, as_kustomization
+from kustos.diagnose.releases import pinned_condition
 from kustos.diagnose.summary import Phase, Summary, in_plan_mode, short_revision, summarize
 from kustos.diagnose.why import chain_from
 from kustos.health.view import View
@@ -48,9 +49,18 @@ class Runner:
         await self._patch(KUSTOMIZATIONS, ks.key, {"metadata": metadata, **({"spec": spec} if spec else {})})
 
     async def run(
-        self, ks: Kustomization, spec: Json, annotations: Mapping[str, str | None] | None = None, *, wait: bool = True
+        self,
+        ks: Kustomization,
+        spec: Json,
+        annotations: Mapping[str, str | None] | None = None,
+        *,
+        wait: bool = True,
+        must_apply: bool = False,
     ) -> str:
-        """Makes the edit, asks for a run, and describes its result. Raises ActionFailed for a bad one."""
+        """Makes the edit, asks for a run, and describes its result. Raises ActionFailed for a bad one.
+
+        With `must_apply`, a run that a window or a pin has kept from the source's revision is a bad one too.
+        """
         token = _now()
         await self.edit(ks, spec, {names.REQUESTED_AT: token, **(annotations or {})})
         if self._timeout is None or not wait:
@@ -65,6 +75,8 @@ class Runner:
             latest = as_kustomization(obj)
             summary = summarize(latest)
             if result := await self._result(latest, summary, _handled(obj, token), ks.metadata.deletion_timestamp):
+                if must_apply:
+                    _require_applied(latest, summary)
                 return result
             self._report(f"{ks.key}: {short_revision(summary.message)}")
             hint = f"{summary.phase}: {summary.message}; see {kustos_command('why', ks.key)}"
@@ -125,6 +137,13 @@ class Runner:
     async def _patch(self, resource: Resource, key: Key, patch: Json) -> Json:
         async with self._slots:
             return await self.access.local.client.patch(resource, key, patch, manager=FIELD_MANAGER)
+
+
+def _require_applied(ks: Kustomization, summary: Summary) -> None:
+    if summary.reason == Reason.OUTSIDE_WINDOW:
+        raise ActionFailed(f"{summary.reason}: {short_revision(summary.message)}; --ignore-window lets it through")
+    if not ks.spec.suspend and (pinned := pinned_condition(ks)):
+        raise ActionFailed(f"the source was not applied. {short_revision(pinned.message)}")
 
 
 def _now() -> str:

@@ -1,17 +1,25 @@
 """Reconcile, suspend, resume and approve. Each returns what happened, as words that follow the Kustomization's name."""
 
+import contextlib
 from collections.abc import Sequence
 
 from kustos.actions.runs import ActionFailed, Runner
-from kustos.api.extensions import APPROVE_PRUNE
+from kustos.api.change_log import change_log
+from kustos.api.extensions import APPROVE_PRUNE, IGNORE_WINDOW, PREFIX
 from kustos.api.kustomization import Kustomization
-from kustos.api.prune_record import approval_token, awaiting_approval
+from kustos.api.prune_record import KEEP_PREFIX, approval_token, awaiting_approval
 from kustos.api.refs import ObjectRef
 from kustos.diagnose.advice import kustos_command
+from kustos.diagnose.reader import Reader
+from kustos.diagnose.sources import read_source
 from kustos.diagnose.summary import in_plan_mode
+from kustos.health.view import View
+from kustos.kube.errors import KubeError
 
 
-async def reconcile(runner: Runner, ks: Kustomization, *, with_source: bool = False, named: bool = True) -> str:
+async def reconcile(
+    runner: Runner, ks: Kustomization, *, with_source: bool = False, ignore_window: bool = False, named: bool = True
+) -> str:
     """Asks for a reconciliation. A suspended Kustomization is an error only if the user `named` it."""
     if ks.spec.suspend and not in_plan_mode(ks):
         if named:
@@ -19,7 +27,22 @@ async def reconcile(runner: Runner, ks: Kustomization, *, with_source: bool = Fa
         return "is suspended, and was left alone"
     if with_source:
         await runner.fetch_source(ks)
-    return await runner.run(ks, {})
+    exemption = {IGNORE_WINDOW: await _source_revision(runner, ks)} if ignore_window and _has_windows(ks) else {}
+    return await runner.run(ks, {}, exemption, must_apply=True)
+
+
+def _has_windows(ks: Kustomization) -> bool:
+    return ks.metadata.annotation(f"{PREFIX}windows") is not None
+
+
+async def _source_revision(runner: Runner, ks: Kustomization) -> str:
+    """Returns the source's revision. For a user who may not read the source, the last that the controller has seen."""
+    source = None
+    with contextlib.suppress(KubeError):
+        source = await read_source(Reader(runner.access), *ks.source_key)
+    if revision := View(source or {}).text("status.artifact.revision") or change_log(ks).source:
+        return revision
+    raise ActionFailed("its source's revision is not known, so there is none to let through")
 
 
 async def suspend(runner: Runner, ks: Kustomization) -> str:
@@ -51,9 +74,11 @@ def held_objects(ks: Kustomization) -> list[ObjectRef]:
     raise ActionFailed(f"Kustomization {ks.key} holds no prune, so there is nothing to approve")
 
 
-async def approve(runner: Runner, ks: Kustomization, held: Sequence[ObjectRef]) -> str:
-    """Approves the deletion of exactly these objects, once."""
-    approval = {APPROVE_PRUNE: approval_token(ks.metadata.uid, (ref.id for ref in held))}
+async def approve(runner: Runner, ks: Kustomization, held: Sequence[ObjectRef], *, keep: bool = False) -> str:
+    """Approves the deletion of exactly these objects, once. With `keep`, they only leave the inventory."""
+    approval = {
+        APPROVE_PRUNE: (KEEP_PREFIX if keep else "") + approval_token(ks.metadata.uid, (ref.id for ref in held))
+    }
     try:
         # A suspended Kustomization has no run to wait for.
         result = await runner.run(ks, {}, approval, wait=not ks.spec.suspend)

@@ -44,7 +44,7 @@ class PruneFailed(ReconcileError):
 
 
 class ApprovalRequired(PruneFailed):
-    """A prune exceeds its limit. It waits for a person, so no early retry helps."""
+    """A prune exceeds its limit, or is of a protected kind. It waits for a person, so no early retry helps."""
 
 
 class InventoryTooLarge(ReconcileError):

@@ -19,12 +19,21 @@ from kustos.api.windows import Windows
 PREFIX = "kustos/"
 APPROVE_PRUNE = f"{PREFIX}approve-prune"
 LIMIT_TO_NAMESPACE = f"{PREFIX}limit-to-namespace"
+IGNORE_WINDOW = f"{PREFIX}ignore-window"
+PROTECT = f"{PREFIX}protect"
 PIN = f"{PREFIX}pin"
 PINNED_BY = f"{PREFIX}pinned-by"
 
 # What `kustos install` sets, and what `kustos/rollback` implies.
 USUAL_KEPT_REVISIONS = 5
 MOST_KEPT_REVISIONS = 20
+
+# Pairs of group and kind; a group of None matches any.
+Kinds = tuple[tuple[str | None, str], ...]
+
+
+def is_one_of(ref: ObjectRef, kinds: Kinds) -> bool:
+    return any(kind == ref.kind and group in (None, ref.group) for group, kind in kinds)
 
 
 class DriftMode(enum.Enum):
@@ -68,9 +77,11 @@ class Extensions:
     prune_limit: PruneLimit | None = None
     approve_prune: str = ""
     depends_on: tuple[Requirement, ...] = ()
-    # Pairs of group and kind; a group of None matches any.
-    wait_for: tuple[tuple[str | None, str], ...] = ()
+    wait_for: Kinds = ()
+    protect: Kinds = ()
     windows: Windows | None = None
+    # The one revision that need not wait for a window.
+    ignore_window: str = ""
     # True for `typed`.
     substitute: bool = False
     limit_to_namespace: bool = False
@@ -87,7 +98,7 @@ class Extensions:
         return default or (USUAL_KEPT_REVISIONS if self.rollback else 0)
 
     def waits_for(self, ref: ObjectRef) -> bool:
-        return any(kind == ref.kind and group in (None, ref.group) for group, kind in self.wait_for)
+        return is_one_of(ref, self.wait_for)
 
 
 NO_EXTENSIONS = Extensions()
@@ -98,8 +109,8 @@ def extension_annotations(ks: Kustomization) -> dict[str, str]:
 
 
 def extension_settings(ks: Kustomization) -> dict[str, str]:
-    """Without an approval, which the controller itself removes."""
-    return {key: value for key, value in extension_annotations(ks).items() if key != APPROVE_PRUNE}
+    """Without those that serve once, which the controller itself removes."""
+    return {key: value for key, value in extension_annotations(ks).items() if key not in (APPROVE_PRUNE, IGNORE_WINDOW)}
 
 
 def confined_to(ks: Kustomization) -> str:
@@ -164,7 +175,7 @@ def _one_of(choices: Mapping[str, Any]) -> Callable[[str], Any]:
     return parse
 
 
-def _kinds(text: str) -> tuple[tuple[str | None, str], ...]:
+def parse_kinds(text: str) -> Kinds:
     kinds: list[tuple[str | None, str]] = []
     for word in re.split(r"[,\s]+", text.strip(", \t\r\n")):
         match = re.fullmatch(r"([A-Z][A-Za-z0-9]*)(?:\.([a-z0-9.-]+))?", word)
@@ -209,7 +220,9 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     f"{PREFIX}prune-limit": PruneLimit.parse,
     APPROVE_PRUNE: str,
     f"{PREFIX}depends-on": _requirements,
-    f"{PREFIX}wait-for": _kinds,
+    f"{PREFIX}wait-for": parse_kinds,
+    PROTECT: parse_kinds,
+    IGNORE_WINDOW: str,
     f"{PREFIX}windows": Windows.parse,
     f"{PREFIX}substitute": _one_of({"typed": True}),
     LIMIT_TO_NAMESPACE: _boolean,

@@ -13,7 +13,6 @@ from typing import Self
 
 import msgspec
 
-from kustos.api.extensions import PruneLimit
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key, Model, version_number
 from kustos.api.names import READY, Reason
@@ -22,6 +21,8 @@ from kustos.api.sources import Source
 
 RECORD_KEY = "kustos/prune"
 BASELINE_KEY = "pruneLimitOutOf"
+# Before an approval token, it answers that the objects are to stay.
+KEEP_PREFIX = "keep-"
 
 _FORMAT_1_HEADLINE = re.compile(r"pruning (\d+) of (\d+) objects is held, .*? \(set ([0-9a-f]+)\)")
 
@@ -156,7 +157,7 @@ def deferred_entries(ks: Kustomization) -> dict[str, Deferral]:
 
 
 def awaiting_approval(ks: Kustomization) -> list[ObjectRef]:
-    """Returns the objects that a prune limit holds."""
+    """Returns the objects that a prune limit or `kustos/protect` holds."""
     deferred = deferred_entries(ks)
     return [ObjectRef.parse(each) for each in deferred if deferred[each].cause is Cause.AWAITING_APPROVAL]
 
@@ -166,11 +167,11 @@ def approval_token(uid: str, ids: Iterable[str]) -> str:
     return hashlib.sha256("\n".join([uid, *sorted(set(ids))]).encode()).hexdigest()[:16]
 
 
-def approval_message(ks: Kustomization, refs: Sequence[ObjectRef], out_of: int, limit: PruneLimit, unread: int) -> str:
+def approval_message(ks: Kustomization, refs: Sequence[ObjectRef], out_of: int, because: str, unread: int) -> str:
     """Returns the Ready message of a prune that awaits approval. Format 1 parses its first line, so that must stay."""
     command = f"kustos approve {ks.metadata.name} -n {ks.metadata.namespace}"
     headline = (
-        f"pruning {len(refs)} of {out_of} objects is held, since the prune limit is {limit}; "
+        f"pruning {len(refs)} of {out_of} objects is held, since {because}; "
         f"`{command}` allows it (set {approval_token(ks.metadata.uid, (ref.id for ref in refs))})"
     )
     if unread:

@@ -24,7 +24,7 @@ COMMANDS = {
     "reconcile": "Run a Kustomization now, and wait for the result.",
     "suspend": "Stop reconciling a Kustomization.",
     "resume": "Reconcile a suspended Kustomization again.",
-    "approve": "Approve a prune that is held by a prune limit.",
+    "approve": "Approve a prune that is held, or keep its objects.",
     "history": "List what a Kustomization has applied, change by change.",
     "rollback": "Pin a Kustomization to its previous healthy change.",
     "unpin": "Return a pinned Kustomization to its source.",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from kustos.api.extensions import PruneLimit
+from kustos.api.extensions import Kinds, PruneLimit
 from kustos.api.kustomization import Kustomization
 from kustos.api.masking import Masker
 from kustos.apply.change import ApplyOptions
@@ -52,6 +52,7 @@ class Settings:
     strict_substitutions: bool = True
 
     prune_limit: PruneLimit | None = None
+    protected_kinds: Kinds = ()
     keep_revisions: int = 0
     plugins: Mapping[str, str] = field(default_factory=dict)
     enable_helm: bool = False
@@ -69,4 +70,10 @@ class Settings:
 
     @property
     def prune_options(self) -> PruneOptions:
-        return PruneOptions(self.runtime_namespace, self.default_service_account, self.prune_limit, self.concurrent_ssa)
+        return PruneOptions(
+            self.runtime_namespace,
+            self.default_service_account,
+            self.prune_limit,
+            self.concurrent_ssa,
+            self.protected_kinds,
+        )

@@ -87,6 +87,10 @@ def _meanings(ks: Kustomization, extensions: Extensions) -> Iterator[tuple[str, 
         yield "plan", "Each revision is dry-run, and nothing is applied."
     if extensions.prune_limit:
         yield "prune-limit", f"A prune of more than {extensions.prune_limit} is held for approval."
+    if extensions.protect:
+        yield "protect", f"A prune of any {', '.join(kind for _, kind in extensions.protect)} is held for approval."
+    if extensions.ignore_window:
+        yield "ignore-window", f"Revision {extensions.ignore_window} does not wait for a window."
     if extensions.approve_prune:
         yield "approve-prune", "An approval has been given, and not used yet."
     if extensions.depends_on:

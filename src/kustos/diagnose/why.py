@@ -97,7 +97,9 @@ async def _examine(reader: Reader, ks: Kustomization) -> Lead:
     if summary.reason == Reason.PRUNE_FAILED and (held := awaiting_approval(ks)):
         finding.message += "".join(f"\n{ref}" for ref in held if str(ref) not in summary.message)
         approve = advice.kustos_command("approve", ks.key)
-        finding.advice = f"If these deletions are meant, approve them: {approve}\nIf not, restore them in the source."
+        finding.advice = (
+            f"If these deletions are meant, approve them: {approve}\nIf not, restore them in the source, or add --keep."
+        )
     elif summary.phase is Phase.SUSPENDED:
         finding.advice = _for_suspended(ks, summary.reason, summary.message)
     elif summary.phase is Phase.DELETING:

@@ -13,21 +13,17 @@ from kustos.apply.plan import Plan
 from kustos.diff.changes import Action, Change
 from kustos.diff.hiding import hide
 from kustos.prune.decision import PruneDecision
-from kustos.prune.facts import PruneFacts
 
 
-def changes_of(
-    plan: Plan, facts: PruneFacts, decision: PruneDecision, masker: Masker | None, *, handles_secrets: bool
-) -> list[Change]:
+def changes_of(plan: Plan, decision: PruneDecision, masker: Masker | None, *, handles_secrets: bool) -> list[Change]:
     """Returns what a plan and a prune decision would do.
 
     No masker knows the secrets of an earlier revision. So a pruned object is only named, and where the
     Kustomization `handles_secrets`, no value that a change takes away is shown.
     """
-    held = facts.guard and decision.awaiting_approval
-    note = f"held for approval, since the prune limit is {facts.guard.limit}" if facts.guard and held else ""
+    held = {each.ref: f"held for approval, since {decision.held_because}" for each in decision.awaiting_approval}
     return [
-        *(Change(Action.DELETE, each.ref, "", note=note) for each in decision.eventually_deleted),
+        *(Change(Action.DELETE, each.ref, "", note=held.get(each.ref, "")) for each in decision.eventually_deleted),
         *(Change(Action.KEEP, ref, "", note=reason) for ref, reason in decision.held_back.items()),
         *(_change(each, masker, handles_secrets) for each in plan.changes),
     ]

@@ -30,7 +30,7 @@ def compare_renders(ks: Kustomization, old: Sequence[Rendered], new: Rendered, *
         guard=offline_guard(ks, len(before)) if rolling_back else None,
     )
     decision = decide(facts)
-    held = {each.ref: "held for approval" for each in decision.awaiting_approval}
+    held = {each.ref: f"held for approval, since {decision.held_because}" for each in decision.awaiting_approval}
     return [
         *(Change(Action.KEEP, ref, "", note=reason) for ref, reason in decision.kept.items()),
         *(

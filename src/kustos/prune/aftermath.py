@@ -26,9 +26,9 @@ def deferred_by_entry(gathered: Gathered, decision: PruneDecision, failures: Map
         for entry in sorted(failed)
     }
     deferred |= {each.entry: why for each, why in decision.defer.items()}
-    if guard := gathered.facts.guard:
+    if decision.awaiting_approval:
         ends = "`kustos approve` allows it, or the source has it again"
-        held = Defer(Cause.AWAITING_APPROVAL, f"the prune exceeds the limit of {guard.limit}", ends)
+        held = Defer(Cause.AWAITING_APPROVAL, f"it awaits approval, since {decision.held_because}", ends)
         deferred |= {each.entry: held for each in decision.awaiting_approval}
     return deferred
 

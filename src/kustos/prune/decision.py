@@ -54,6 +54,8 @@ class PruneDecision:
     awaiting_approval: Sequence[Candidate] = ()
     # For a prune that awaits approval: the size of the inventory that its share was taken of.
     out_of: int = 0
+    # Completes the sentence "The prune is held, since ...".
+    held_because: str = ""
 
     @property
     def eventually_deleted(self) -> list[Candidate]:

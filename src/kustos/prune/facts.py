@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from kustos.api.extensions import PruneLimit
+from kustos.api.extensions import Kinds, PruneLimit
 from kustos.api.meta import Key
 from kustos.api.objects import Mark
 from kustos.api.refs import ObjectRef
@@ -75,9 +75,9 @@ class Contents:
 
 @dataclass(frozen=True)
 class Guard:
-    """The prune limit, and what has been approved."""
+    """The prune limit, the protected kinds, and what has been approved."""
 
-    limit: PruneLimit
+    limit: PruneLimit | None
     # The size of the inventory that a share is taken of.
     baseline: int
     # The Kustomization's UID and the value of `kustos/approve-prune`.
@@ -85,6 +85,7 @@ class Guard:
     approval: str = ""
     # Objects that have passed the limit already, and only waited for a child Kustomization since.
     passed: Set[ObjectRef] = frozenset()
+    protected: Kinds = ()
 
 
 @dataclass(frozen=True)

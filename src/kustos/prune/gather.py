@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from kustos.api.extensions import PruneLimit, confined_to, extensions_of
+from kustos.api.extensions import Kinds, PruneLimit, confined_to, extensions_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.prune_record import Cause, Deferral, Position, PruneRecord, prune_record, short_hash
 from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
@@ -29,6 +29,7 @@ class PruneOptions:
     default_account: str = ""
     limit: PruneLimit | None = None
     concurrency: int = 4
+    protected: Kinds = ()
 
     def limit_for(self, ks: Kustomization) -> PruneLimit | None:
         return extensions_of(ks).prune_limit or self.limit
@@ -118,11 +119,13 @@ class FactFinder:
         return Gathered(facts, stale, left_after)
 
     def _guard(self, ks: Kustomization, record: PruneRecord, earlier: Mapping[ObjectRef, Deferral]) -> Guard | None:
-        limit = self.options.limit_for(ks)
-        if limit is None:
+        limit, protected = self.options.limit_for(ks), self.options.protected + extensions_of(ks).protect
+        if limit is None and not protected:
             return None
         passed = {ref for ref, deferral in earlier.items() if deferral.cause is Cause.NEEDED_BY_CHILD}
-        return Guard(limit, baseline_of(ks, record), ks.metadata.uid, extensions_of(ks).approve_prune, passed)
+        return Guard(
+            limit, baseline_of(ks, record), ks.metadata.uid, extensions_of(ks).approve_prune, passed, protected
+        )
 
     def _leaving(self, ks: Kustomization, candidates: Sequence[Candidate], record: PruneRecord) -> list[Kustomization]:
         """Returns the Kustomizations that this prune deletes, directly or in turn, or that an earlier one deleted."""

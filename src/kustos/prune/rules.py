@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
 from kustos.api.objects import OPTED_OUT
-from kustos.api.prune_record import Cause, approval_token
+from kustos.api.prune_record import Cause
 from kustos.api.refs import CRD_KIND, KUSTOMIZATION_KIND, NAMESPACE_KIND, ObjectRef
 from kustos.apply.contents import containers_of
+from kustos.prune.approval import hold_for_approval
 from kustos.prune.decision import Defer, Patience, PruneDecision, Release
 from kustos.prune.facts import Candidate, Contents, Other, PruneFacts
 
@@ -19,6 +20,7 @@ Rule = Callable[[Candidate, PruneFacts], Release | Defer | None]
 
 # The API server refuses to delete these.
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public")
+_KEPT_ON_REQUEST = Release("`kustos approve --keep` has left it running")
 _DATA_KINDS = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"), NAMESPACE_KIND, CRD_KIND, KUSTOMIZATION_KIND)
 
 
@@ -163,14 +165,13 @@ def decide(facts: PruneFacts) -> PruneDecision:
     release = {each: verdict for each, verdict in verdicts.items() if isinstance(verdict, Release)}
     defer = {each: verdict for each, verdict in verdicts.items() if isinstance(verdict, Defer)}
     going = [each for each, verdict in verdicts.items() if verdict is None]
-    held, out_of = _over_the_limit(going, facts)
-    if held:
-        # Those that are on their way out need no approval, and nothing else is deleted meanwhile.
-        defer |= _needed_by_children((each for each in going if each not in held), facts)
-        going = [each for each in going if each not in held and each not in defer]
-        return PruneDecision(going, release, defer, list(held), out_of)
-    defer |= _needed_by_children(going, facts)
-    return PruneDecision([each for each in going if each not in defer], release, defer)
+    hold = hold_for_approval(going, facts)
+    held = set(hold.candidates)
+    defer |= _needed_by_children((each for each in going if each not in held), facts)
+    going = [each for each in going if each not in held and each not in defer]
+    if hold.keep:
+        return PruneDecision(going, release | dict.fromkeys(hold.candidates, _KEPT_ON_REQUEST), defer)
+    return PruneDecision(going, release, defer, list(hold.candidates), hold.out_of, hold.because)
 
 
 def _first_verdict(candidate: Candidate, facts: PruneFacts) -> Release | Defer | None:
@@ -202,19 +203,6 @@ def _own_contents(verdicts: dict[Candidate, Release | Defer | None], facts: Prun
         for each in containers
         if each.container in inside
     }
-
-
-def _over_the_limit(going: Sequence[Candidate], facts: PruneFacts) -> tuple[dict[Candidate, None], int]:
-    """Returns the objects that await approval, if any do, and the size of the inventory that they are a share of."""
-    guard = facts.guard
-    if guard is None:
-        return {}, 0
-    counted = dict.fromkeys(each for each in going if not each.terminating and each.ref not in guard.passed)
-    # What could not be read counts too, or a large prune could slip through in parts.
-    count = len(counted) + len(facts.unreadable)
-    out_of = max(guard.baseline, count)
-    approved = guard.approval == approval_token(guard.uid, (each.ref.id for each in counted))
-    return ({}, 0) if approved or guard.limit.allows(count, out_of) else (counted, out_of)
 
 
 def _needed_by_children(going: Iterable[Candidate], facts: PruneFacts) -> dict[Candidate, Defer]:

@@ -85,6 +85,7 @@ def test_a_pin_outlasts_the_parent_commits_a_restart_and_a_shut_window(flux, api
     assert " by " in app.wait_reason("Pinned", "2 revisions behind", condition="Pinned")["message"]
     assert (value_of(api, "a"), value_of(api, "s")) == ("good", "fixed")
     assert "Ready,deferred,pinned" in kustos("get", "app").stdout
+    assert "the source was not applied" in kustos.error("reconcile", "app")
     shown(app, "2 revisions behind", "kustos unpin app")
 
     app.annotate({"kustos/windows": None})

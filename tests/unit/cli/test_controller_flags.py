@@ -59,6 +59,7 @@ EXAMPLES = {
     "kinds": "a/B",
     "gates": "ExternalArtifact=true",
     "limit": "7",
+    "Kind,...": "Namespace",
     "NAME=PATH": "a=/b",
 }
 

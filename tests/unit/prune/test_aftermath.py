@@ -27,7 +27,7 @@ def record_after(deferrals, before=None, position=None, **known):
 def test_every_entry_that_stays_has_a_cause_and_those_that_await_approval_come_last():
     stale = Stale(unreadable={"unread-2": Failure(""), "unread-1": Failure("")})
     gathered = Gathered(facts(guard=Guard(PruneLimit.parse("25%"), 4)), stale)
-    decision = PruneDecision([C], {}, {B: Defer(Cause.TRANSFERRING, "", "")}, [A])
+    decision = PruneDecision([C], {}, {B: Defer(Cause.TRANSFERRING, "", "")}, [A], 4, "the prune limit is 25%")
     result = deferred_by_entry(gathered, decision, {C.entry: Failure("")})
     assert [(entry, why.cause) for entry, why in result.items()] == [
         ("unread-1", Cause.UNREADABLE),

@@ -64,7 +64,7 @@ async def run(session: Session, name: str, folder: Path, output: str, images: bo
     for warning in rendered.warnings:
         echo(f"warning: {one_line(warning)}", err=True)
     hider = None if request.show_secrets else masker
-    changes = changes_of(planned, gathered.facts, decide(gathered.facts), hider, handles_secrets=ks.handles_secrets)
+    changes = changes_of(planned, decide(gathered.facts), hider, handles_secrets=ks.handles_secrets)
     changes = [each for each in changes if each.images or not images]
     if changes or not errors:
         echo(format_changes(changes, output, images=images), nl=False)

@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 @cluster_options()
 @click.option("-y", "--yes", is_flag=True, help="Do not ask, even on a terminal.")
 @click.option("--dry-run", is_flag=True, help="Only show the objects.")
+@click.option("--keep", is_flag=True, help="Leave the objects running, and only drop them from the inventory.")
 @wait_options
-def command(target: ConnectionFlags, name: str, yes: bool, dry_run: bool, wait: bool, timeout: float) -> None:
-    """Show the deletions that a prune limit holds, and approve that exact set, once.
+def command(
+    target: ConnectionFlags, name: str, yes: bool, dry_run: bool, keep: bool, wait: bool, timeout: float
+) -> None:
+    """Show the deletions that a prune limit or `kustos/protect` holds, and approve that exact set, once.
 
     On a terminal it asks first. If the set has changed by the time of the run, the prune is held again.
     """
@@ -39,10 +42,10 @@ def command(target: ConnectionFlags, name: str, yes: bool, dry_run: bool, wait: 
     if dry_run:
         return
     if not yes and sys.stdin.isatty():
-        click.confirm(f"Delete {count}?", abort=True)
+        click.confirm(f"Keep {count}, no longer tracked?" if keep else f"Delete {count}?", abort=True)
 
     async def approve_held(session: "Session") -> None:
         runs = Runs(session, timeout if wait else None)
-        await runs.for_each([ks], lambda ks: approve(runs, ks, held))
+        await runs.for_each([ks], lambda ks: approve(runs, ks, held, keep=keep))
 
     target.run(approve_held)

@@ -15,17 +15,30 @@ if TYPE_CHECKING:
 @selection_options
 @cluster_options(many=True)
 @click.option("--with-source", is_flag=True, help="Have the source fetched first.")
+@click.option("--ignore-window", is_flag=True, help="Let the source's present revision through a closed window.")
 @wait_options
 def command(
-    target: ConnectionFlags, names: tuple[str, ...], everything: bool, with_source: bool, wait: bool, timeout: float
+    target: ConnectionFlags,
+    names: tuple[str, ...],
+    everything: bool,
+    with_source: bool,
+    ignore_window: bool,
+    wait: bool,
+    timeout: float,
 ) -> None:
-    """Run Kustomizations now, and wait for the result. Exits with 1 if a run fails."""
+    """Run Kustomizations now, and wait for the result.
+
+    Exits with 1 if a run fails, or if a window or a pin keeps it from applying the source.
+    """
     require_selection(target, names, everything)
     from kustos.actions.verbs import reconcile
     from kustos.cli.cluster.requests import Runs
 
     async def reconcile_all(session: "Session") -> None:
         runs = Runs(session, timeout if wait else None)
-        await runs.for_selected(names, lambda ks: reconcile(runs, ks, with_source=with_source, named=bool(names)))
+        await runs.for_selected(
+            names,
+            lambda ks: reconcile(runs, ks, with_source=with_source, ignore_window=ignore_window, named=bool(names)),
+        )
 
     target.run(reconcile_all)

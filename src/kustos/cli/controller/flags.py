@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from kustos.api.duration import parse_duration
-from kustos.api.extensions import PruneLimit, parse_kept_count
+from kustos.api.extensions import PruneLimit, parse_kept_count, parse_kinds
 from kustos.cli.controller.parser import BOOL, DURATION, FLOAT, INT, STRING, Flag, Value, parse_bool
 from kustos.controller.manager.options import Address
 
@@ -185,6 +185,12 @@ OWN_FLAGS = [
         "Default for `kustos/keep-revisions`: how many changes of each Kustomization to keep for a rollback.",
     ),
     Flag("kubeconfig", STRING, "", "Kubeconfig file; by default KUBECONFIG, the pod's identity, then ~/.kube/config."),
+    Flag(
+        "protect",
+        Value("Kind,...", lambda text: parse_kinds(text) if text else ()),
+        "",
+        "Hold any prune of these kinds for approval, besides those that `kustos/protect` names.",
+    ),
     Flag(
         "prune-limit",
         Value("limit", lambda text: PruneLimit.parse(text) if text else None),

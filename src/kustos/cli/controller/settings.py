@@ -154,6 +154,7 @@ def _settings(flags: dict[str, Any], gates: dict[str, bool], namespace: str) -> 
         migrate_api_version=gates["MigrateAPIVersion"],
         strict_substitutions=gates["StrictPostBuildSubstitutions"],
         prune_limit=flags["prune-limit"],
+        protected_kinds=flags["protect"],
         keep_revisions=flags["keep-revisions"],
         plugins=dict(flags["allow-kustomize-plugin"]),
         enable_helm=flags["enable-helm"],

@@ -18,6 +18,7 @@ class RequireKinds:
 
     # Pairs of group and kind. A group of None matches any.
     kinds: Sequence[tuple[str | None, str]]
+    annotation: str = f"{PREFIX}wait-for"
 
     async def __call__(self, desired: DesiredState, cluster: ClusterConnection) -> DesiredState:
         discovery = cluster.client.discovery
@@ -26,7 +27,7 @@ class RequireKinds:
                 await discovery.refresh()
             if not _is_served(discovery, group, kind) and not _is_rendered(desired, group, kind):
                 name = f"{kind}.{group}" if group else kind
-                raise UnknownAwaitedKind(f"annotation {PREFIX}wait-for names {name}, a kind that the cluster lacks")
+                raise UnknownAwaitedKind(f"annotation {self.annotation} names {name}, a kind that the cluster lacks")
         return desired
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 
 from kustos.api.clock import Clock
-from kustos.api.extensions import APPROVE_PRUNE, extension_settings
+from kustos.api.extensions import APPROVE_PRUNE, IGNORE_WINDOW, extension_settings
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import FINALIZER, KIND, READY, Reason
+from kustos.api.names import FINALIZER, KIND, READY, REQUESTED_AT, Reason
 from kustos.api.sources import Source
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.cache.sources import revision_of, source_name
@@ -122,10 +122,8 @@ def _ignores_inputs(ks: Kustomization) -> bool:
 def _priority_of_edit(old: Kustomization, new: Kustomization) -> Priority | None:
     before, after = old.metadata, new.metadata
     if before.annotations != after.annotations:
-        approval = after.annotation(APPROVE_PRUNE)
-        if (approval and approval != before.annotation(APPROVE_PRUNE)) or (
-            new.requested_at and new.requested_at != old.requested_at
-        ):
+        requests = (APPROVE_PRUNE, IGNORE_WINDOW, REQUESTED_AT)
+        if any(after.annotation(each) not in (None, "", before.annotation(each)) for each in requests):
             return Priority.REQUEST
         if extension_settings(old) != extension_settings(new):
             return Priority.CHANGE

@@ -33,6 +33,7 @@ from kustos.controller.phases.render import RenderPhase
 from kustos.controller.phases.source import SourcePhase
 from kustos.controller.phases.termination import TerminationPhase
 from kustos.controller.reconciler.finalize import Finalizer
+from kustos.controller.reconciler.mend import Mender
 from kustos.controller.reconciler.plan import Planner
 from kustos.controller.reconciler.policy import Policies
 from kustos.controller.reconciler.reconcile import Reconciler
@@ -166,16 +167,17 @@ class Controller:
             self.states,
             self._wakeups,
             self._credentials,
-            self._build_policies(waiters, source),
+            self._build_policies(waiters, source, render),
             Reconciler(source, render, apply, prune, termination, health, clusters, peers),
             Planner(source, render, prune, clusters, settings),
+            Mender(source, render, clusters, settings),
             Finalizer(prune, clusters, peers, waiters),
             self._recorder,
             settings,
             clock,
         )
 
-    def _build_policies(self, waiters: Waiters, source: SourcePhase) -> Policies:
+    def _build_policies(self, waiters: Waiters, source: SourcePhase, render: RenderPhase) -> Policies:
         kustomizations, settings = self._kustomizations, self._settings
         dependencies = DependencyGate(self._client, kustomizations, self._is_cache_trusted, self.scheduler, settings)
         watcher = DriftWatcher(
@@ -190,7 +192,7 @@ class Controller:
         reporter = DriftReporter()
         kustomizations.listeners += [watcher.changed, reporter.changed]
         return Policies(
-            self._client, self._clusters, waiters, dependencies, watcher, reporter, source, self._kept, settings
+            self._client, self._clusters, waiters, dependencies, watcher, reporter, source, render, self._kept, settings
         )
 
     def _temporary_folder(self) -> Path:

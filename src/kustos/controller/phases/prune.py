@@ -102,7 +102,7 @@ class PrunePhase:
         wake_on = self._wake_on(ks, decision)
         approval = ks.metadata.annotation(APPROVE_PRUNE)
         if approval and not facts.claims.unknown:
-            await report.spend_approval(approval)  # Also one that fits nothing.
+            await report.spend(APPROVE_PRUNE, approval)  # Before it is used, and also one that fits nothing.
 
         deletions = Deletions(decision.delete)
         if any(not each.terminating for each in decision.delete):
@@ -201,8 +201,8 @@ def _warnings(gathered: Gathered, decision: PruneDecision) -> list[str]:
 
 
 def _error(ks: Kustomization, gathered: Gathered, decision: PruneDecision, deletions: Deletions) -> Exception | None:
-    guard, unreadable = gathered.facts.guard, gathered.stale.unreadable
-    if guard and decision.awaiting_approval:
+    unreadable = gathered.stale.unreadable
+    if decision.awaiting_approval:
         refs = [each.ref for each in decision.awaiting_approval]
-        return ApprovalRequired(approval_message(ks, refs, decision.out_of, guard.limit, len(unreadable)))
+        return ApprovalRequired(approval_message(ks, refs, decision.out_of, decision.held_because, len(unreadable)))
     return as_error([*unreadable.values(), *deletions.failures.values()])

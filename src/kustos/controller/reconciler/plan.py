@@ -16,7 +16,6 @@ from kustos.controller.reporting.reporter import Reporter
 from kustos.controller.settings import Settings
 from kustos.kube.errors import KubeError
 from kustos.prune.decision import PruneDecision
-from kustos.prune.facts import PruneFacts
 
 
 @dataclass(frozen=True)
@@ -48,18 +47,18 @@ class Planner:
             gathered, decision = await self.prune.inspect(request, cluster, revision, planned.listed)
         if errors := sorted([*planned.errors, *(each.message for each in gathered.stale.unreadable.values())]):
             raise ApplyFailed("\n".join([f"Revision {revision.name} would fail:", *errors]))
-        return Suspended(_describe(revision.name, planned, gathered.facts, decision))
+        return Suspended(_describe(revision.name, planned, decision))
 
 
-def _describe(revision: str, planned: Plan, facts: PruneFacts, decision: PruneDecision) -> str:
+def _describe(revision: str, planned: Plan, decision: PruneDecision) -> str:
     deletions = [each.ref for each in decision.eventually_deleted]
     counts = Counter(each.change.action for each in planned.changes)
     headline = (
         f"Plan for revision {revision}: {counts[Action.CREATED]} to create, "
         f"{counts[Action.CONFIGURED] + counts[Action.RECREATED]} to change, {len(deletions)} to prune"
     )
-    if facts.guard and decision.awaiting_approval:
-        headline += f"; the prune would be held, since the prune limit is {facts.guard.limit}"
+    if decision.awaiting_approval:
+        headline += f"; the prune would be held, since {decision.held_because}"
     return "\n".join(
         [
             headline,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kustos.api.change_log import change_log
-from kustos.api.extensions import DriftMode, Extensions, confined_to
+from kustos.api.extensions import PROTECT, DriftMode, Extensions, confined_to
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import DRIFTED, PINNED, PLANNED
 from kustos.controller.extensions.depends_on import ObjectGate
@@ -14,12 +14,13 @@ from kustos.controller.extensions.limit_to_namespace import Confine
 from kustos.controller.extensions.pin import Pin
 from kustos.controller.extensions.rollback import WayBack, reject_on_failure
 from kustos.controller.extensions.wait_for import RequireKinds
-from kustos.controller.extensions.windows import WindowGate
+from kustos.controller.extensions.windows import WindowGate, spend_exemption
 from kustos.controller.inputs.clusters import Clusters
 from kustos.controller.inputs.kept_revisions import KeptRevisions
 from kustos.controller.phases.dependencies import DependencyGate
 from kustos.controller.phases.health import HealthSelector
 from kustos.controller.phases.kept import KeptPhase
+from kustos.controller.phases.render import RenderPhase
 from kustos.controller.phases.source import SourcePhase
 from kustos.controller.settings import Settings
 from kustos.controller.slots import DriftHandler, Fallback, Gate, Observer, OutcomeSink, Override, Transform
@@ -54,6 +55,7 @@ class Policies:
     drift_watcher: DriftWatcher
     drift_reporter: DriftReporter
     source: SourcePhase
+    render: RenderPhase
     kept: KeptRevisions
     settings: Settings
 
@@ -61,7 +63,9 @@ class Policies:
         """Returns the policy. Gates and transforms run in the order in which they stand here."""
         rules = await HealthRules.compile(() if ks.spec.suspend else ks.spec.health_check_exprs)
         gates: list[Gate | None] = [
-            WindowGate(extensions.windows, self.waiters.clock) if extensions.windows else None,
+            WindowGate(extensions.windows, extensions.ignore_window, self.render, self.waiters.clock)
+            if extensions.windows
+            else None,
             self.dependencies,
             ObjectGate(extensions.depends_on, rules, self.client, self.clusters, self.waiters)
             if extensions.depends_on
@@ -70,7 +74,10 @@ class Policies:
         drift = {DriftMode.WATCH: self.drift_watcher, DriftMode.REPORT: self.drift_reporter}.get(extensions.drift)
         keep, kept = extensions.revisions_to_keep(self.settings.keep_revisions), KeptPhase(self.kept)
         rejection = change_log(ks).rejected
-        sinks: list[OutcomeSink | None] = [reject_on_failure if extensions.rollback else None]
+        sinks: list[OutcomeSink | None] = [
+            reject_on_failure if extensions.rollback else None,
+            spend_exemption if extensions.ignore_window else None,
+        ]
         return Policy(
             tuple(filter(None, gates)),
             transforms_for(ks, extensions),
@@ -89,6 +96,7 @@ def transforms_for(ks: Kustomization, extensions: Extensions) -> tuple[Transform
     transforms: list[Transform | None] = [
         Confine(confined_to(ks)) if extensions.limit_to_namespace else None,
         RequireKinds(extensions.wait_for) if extensions.wait_for else None,
+        RequireKinds(extensions.protect, PROTECT) if extensions.protect else None,
     ]
     return tuple(filter(None, transforms))
 

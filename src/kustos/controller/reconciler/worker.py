@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kustos.api import tracing
 from kustos.api.clock import Clock
-from kustos.api.errors import ArtifactError, InventoryTooLarge, ReconcileError
+from kustos.api.errors import ArtifactError, InvalidAnnotation, InventoryTooLarge, ReconcileError
 from kustos.api.extensions import extensions_of
 from kustos.api.meta import Key
 from kustos.cache.kustomizations import KustomizationCache
@@ -24,6 +24,7 @@ from kustos.controller.model import (
     Waiting,
 )
 from kustos.controller.reconciler.finalize import Finalizer
+from kustos.controller.reconciler.mend import Mender
 from kustos.controller.reconciler.plan import Planner
 from kustos.controller.reconciler.policy import Policies, withdrawn_conditions
 from kustos.controller.reconciler.reconcile import Reconciler
@@ -49,6 +50,7 @@ class Worker:
     policies: Policies
     reconciler: Reconciler
     planner: Planner
+    mender: Mender
     finalizer: Finalizer
     recorder: Recorder
     settings: Settings
@@ -98,7 +100,10 @@ class Worker:
             if ks.is_deleting:
                 return await self.finalizer.finalize(request, report)
             await report.add_finalizer()
-            extensions = extensions_of(ks)
+            try:
+                extensions = extensions_of(ks)
+            except InvalidAnnotation as error:
+                return await self.mender.mend(request, error, report)
             report.remove_conditions(*withdrawn_conditions(extensions))
             policy = await self.policies.policy_for(ks, extensions)
             if ks.spec.suspend:

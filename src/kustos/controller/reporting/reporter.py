@@ -18,7 +18,7 @@ from kustos.api.errors import (
     Stalled,
     StalledByFlag,
 )
-from kustos.api.extensions import APPROVE_PRUNE, extension_settings
+from kustos.api.extensions import extension_settings
 from kustos.api.names import (
     EVENT_COMMIT_STATUS,
     EVENT_ORIGIN_REVISION,
@@ -206,9 +206,9 @@ class Reporter:
             self._out.log("info", "server-side apply completed", output=output, revision=self._artifact.revision)
             self.event(Reason.PROGRESSING, lines)
 
-    async def spend_approval(self, token: str) -> None:
-        """Removes an approval before it is used, so that it can never serve twice."""
-        await self._writer.remove_annotation(APPROVE_PRUNE, token)
+    async def spend(self, annotation: str, value: str) -> None:
+        """Removes an annotation that serves once, such as an approval."""
+        await self._writer.remove_annotation(annotation, value)
 
     def decided(self, record: PruneRecord) -> None:
         """Takes the prune record as it must be stored before anything is deleted."""

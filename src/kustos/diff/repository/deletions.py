@@ -51,9 +51,8 @@ def deletion_notes(base: list[Unit], head: list[Unit]) -> dict[Located, str]:
         )
         decision = decide(facts)
         kept |= {(cluster, ref): reason for ref, reason in decision.kept.items()}
-        if facts.guard:
-            held = f"held for approval, since the prune limit is {facts.guard.limit}"
-            notes |= {(cluster, each.ref): held for each in decision.awaiting_approval}
+        held = f"held for approval, since {decision.held_because}"
+        notes |= {(cluster, each.ref): held for each in decision.awaiting_approval}
     return notes | {key: f"{LEFT_BEHIND}: {why}" for key, why in kept.items()}
 
 
@@ -82,6 +81,6 @@ def offline_candidate(obj: DesiredObject, ks: Kustomization) -> Candidate:
 
 def offline_guard(ks: Kustomization, size: int) -> Guard | None:
     with contextlib.suppress(InvalidAnnotation):  # The render has reported it.
-        if limit := extensions_of(ks).prune_limit:
-            return Guard(limit, size)
+        extensions = extensions_of(ks)
+        return Guard(extensions.prune_limit, size, protected=extensions.protect)
     return None
