@@ -3,20 +3,19 @@
 import contextlib
 from collections import defaultdict
 
-import yaml
-
 from kustos.localcluster.crds import install_crds, schemaless_crd
+from kustos.yamlio import YamlError, load_all
 
 # These are read by kustomize, and never applied.
 BUILD_GROUPS = ("kustomize.config.k8s.io",)
 
 
 def documents_in(folder):
-    """Yields each YAML document that has a kind, under a folder. A file ends at its first syntax error."""
+    """Yields each YAML document that has a kind, under a folder. A file that is not valid YAML is passed over."""
     for path in sorted(folder.rglob("*")):
         if path.suffix in (".yaml", ".yml") and path.is_file():
-            with contextlib.suppress(yaml.YAMLError):
-                for document in yaml.load_all(path.read_bytes(), yaml.CBaseLoader):
+            with contextlib.suppress(YamlError):
+                for document in load_all(path.read_bytes(), str(path)):
                     if isinstance(document, dict) and {"apiVersion", "kind"} <= document.keys():
                         yield document
 
