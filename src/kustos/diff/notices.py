@@ -18,7 +18,8 @@ class Level(StrEnum):
 class Notice:
     level: Level
     subject: str
+    """Empty in a diff of one Kustomization, for a notice about that one."""
     message: str
 
     def __str__(self) -> str:
-        return " ".join(f"{self.subject}: {self.message}".splitlines())
+        return " ".join(": ".join(filter(None, (self.subject, self.message))).splitlines())

@@ -21,11 +21,14 @@ def changes_of(plan: Plan, decision: PruneDecision, masker: Masker | None, *, ha
     No masker knows the secrets of an earlier revision. So a pruned object is only named, and where the
     Kustomization `handles_secrets`, no value that a change takes away is shown.
     """
+    return [*removals(decision), *(_change(each, masker, handles_secrets) for each in plan.changes)]
+
+
+def removals(decision: PruneDecision) -> list[Change]:
     held = {each.ref: f"held for approval, since {decision.held_because}" for each in decision.awaiting_approval}
     return [
         *(Change(Action.DELETE, each.ref, "", note=held.get(each.ref, "")) for each in decision.eventually_deleted),
         *(Change(Action.KEEP, ref, "", note=reason) for ref, reason in decision.held_back.items()),
-        *(_change(each, masker, handles_secrets) for each in plan.changes),
     ]
 
 

@@ -15,9 +15,9 @@ MAX_BYTES = 512 << 20
 Listing = dict[str, tuple[int, int, int]]
 
 
-def list_folder(root: Path) -> Listing:
+def list_folder(root: Path, spec_rules: str = "") -> Listing:
     """Regular files only, less those that git ignores and those that the source's ignore rules exclude."""
-    ignore = SourceIgnore(root)
+    ignore = SourceIgnore(root, spec_rules)
     try:
         files = dict(_walk(root, "", _ignored_by_git(root)))
         files = {name: stat for name, stat in files.items() if not ignore.excludes(name)}

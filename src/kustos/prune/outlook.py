@@ -9,7 +9,6 @@ from kustos.api.meta import Key
 from kustos.api.prune_record import FilesSeen, Position
 from kustos.api.refs import ObjectRef
 from kustos.api.sources import Artifact
-from kustos.cache.kustomizations import KustomizationCache, cluster_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,20 +60,3 @@ class Lookahead(Protocol):
 
         Those in `powerless` track some of the objects, but could not apply them. They need not be waited for.
         """
-
-
-class InventoryLookahead:
-    """Takes each inventory for what its Kustomization wants. For commands, which cannot download artifacts."""
-
-    def __init__(self, kustomizations: KustomizationCache) -> None:
-        self._kustomizations = kustomizations
-
-    async def outlook(self, ks: Kustomization, refs: Collection[ObjectRef], powerless: Set[Key]) -> Outlook:
-        return Outlook(
-            [
-                Want(other, ref)
-                for ref in refs
-                for other in self._kustomizations.claimants_of(cluster_of(ks), ref.id)
-                if other.key != ks.key and not other.is_deleting
-            ]
-        )

@@ -6,9 +6,11 @@ import pytest
 
 from kustos.localcluster.crds import schemaless_crd
 from tests.support.archives import write_files
+from tests.support.kustomization import API_VERSION
 from tests.support.manifests import config_map, deployment, manifest, namespace, secret, service, service_account
 from tests.support.sops import AgeKey, encrypt_manifest
 from tests.support.source import file_bytes
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.parity
 
@@ -162,3 +164,50 @@ def test_says_what_the_controller_would_keep(flux, api, kustos, checkout):
         used: ("keep", f"Kustomization {flux.namespace}/lodger still has objects in it"),
     }
     assert notes("0")["old"] == ("delete", "held for approval, since the prune limit is 0")
+
+
+def test_a_deleted_child_takes_its_objects_along_but_not_those_that_move(flux, api, kustos, checkout):
+    source = flux.source()
+
+    def child(name, **spec):
+        reference = {"kind": "GitRepository", "name": source.name}
+        spec = {"interval": "1h", "prune": True, "path": name, "sourceRef": reference} | spec
+        return manifest(API_VERSION, "Kustomization", name, {"spec": spec | {"targetNamespace": flux.namespace}})
+
+    stays = {"top/peer.yaml": child("peer"), "peer/a.yaml": config_map("own")}
+    source.commit(
+        stays
+        | {
+            "top/db.yaml": [child("db"), child("orphans", prune=False), config_map("to-peer")],
+            "db/a.yaml": [config_map("precious"), config_map("to-new"), child("deep")],
+            "deep/a.yaml": config_map("deepest"),
+            "orphans/a.yaml": config_map("orphan"),
+        }
+    )
+    flux.kustomization(source, name="top", path="top", wait=True).wait_ready()
+    eventually(lambda: api.get("Kustomization", "deep")["status"]["inventory"])
+    files = stays | {
+        "peer/b.yaml": config_map("to-peer"),
+        "top/new.yaml": child("new"),
+        "new/a.yaml": config_map("to-new"),
+    }
+    changes = kustos.json("diff", "top", "--path", checkout(files) / "top", code=1)["changes"]
+    assert {each["name"]: each["action"] for each in changes} == {
+        **dict.fromkeys(("db", "orphans", "precious", "deep", "deepest"), "delete"),
+        **dict.fromkeys(("orphan", "to-peer", "to-new"), "keep"),
+        "new": "create",
+    }
+    assert {each["name"]: each.get("kustomization") for each in changes}["deepest"] == f"{flux.namespace}/deep"
+    comment = kustos("diff", "top", "--path", checkout(files | {"peer/b.yaml": "["}), "-o", "markdown", code=1).stdout
+    assert f"Kustomization {flux.namespace}/peer: it does not render" in comment
+
+    source.commit(files)
+    eventually(lambda: not api.find("ConfigMap", "deepest") and not api.find("Kustomization", "db"))
+    assert {each["metadata"]["name"] for each in api.list("ConfigMap")} >= {"orphan", "to-peer", "to-new", "own"}
+
+
+def test_the_ignore_rules_of_the_source_apply(flux, api, kustos, checkout):
+    files = {"a.yaml": config_map("a")}
+    app = flux.deploy(files)
+    api.patch("GitRepository", app.source.name, {"spec": {"ignore": "/drafts/"}})
+    assert kustos("diff", "app", "--path", checkout(files | {"drafts/b.yaml": "["})).stdout == "No changes.\n"

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import pytest
 
 from tests.support.kustomization import API_VERSION
-from tests.support.manifests import config_map, manifest
+from tests.support.manifests import config_map, deployment, manifest, namespace
 from tests.support.processes import processes_in
 from tests.support.source import file_bytes
 from tests.support.waiting import eventually
@@ -116,14 +116,50 @@ def test_it_follows_edits_until_ctrl_c(demo):
     assert not Path(kubeconfig).exists()
 
 
-def test_it_takes_a_flux_repository_and_nothing_outlives_a_sigkill(demo):
-    spec = {"interval": "1h", "prune": True, "sourceRef": {"kind": "GitRepository", "name": "demo"}}
-    demo.write("apps.yaml", manifest(API_VERSION, "Kustomization", "apps", {"spec": spec}))
-    demo.write("release.yaml", manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web"))
-    demo.start("repository", "--target-namespace=flux-system")
+def child(name, path, source="flux-system", kind="GitRepository", **spec):
+    spec |= {"interval": "1h", "prune": True, "path": path, "sourceRef": {"kind": kind, "name": source}}
+    return manifest(API_VERSION, "Kustomization", name, {"spec": spec}, namespace="flux-system")
+
+
+def test_it_runs_a_flux_repository_and_nothing_outlives_a_sigkill(demo):
+    generator = {
+        "sources": [{"alias": "repo", "kind": "GitRepository", "name": "flux-system"}],
+        "artifacts": [{"name": "apps", "copy": [{"from": "@repo/apps/**", "to": "@artifact/"}]}],
+    }
+    children = [
+        child("flux-system", "./cluster"),
+        child("apps", ".", "apps", "ExternalArtifact", wait=True, targetNamespace="web"),
+        child("base", "./base", dependsOn=[{"name": "flux-system"}]),
+        child("broken", "./absent"),
+        child("remote", "./base", kubeConfig={"secretRef": {"name": "production"}}),
+        child("tenant", ".", "other"),
+        child("later", "./base", dependsOn=[{"name": "tenant"}]),
+    ]
+    demo.write("cluster/children.yaml", children)
+    group = "source.extensions.fluxcd.io/v1beta1"
+    demo.write(
+        "cluster/g.yaml", manifest(group, "ArtifactGenerator", "g", {"spec": generator}, namespace="flux-system")
+    )
+    demo.write("base/web.yaml", namespace("web"))
+    demo.write("apps/web.yaml", [deployment("web"), manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web")])
+    demo.write("extra/a.yaml", config_map("by-hand", namespace="web"))
+    demo.start("repository", "--path=cluster")
     demo.wait_for("Following edits")
-    assert "HelmRelease/flux-system/web created" in demo.output
-    assert "Kustomizations (1) were stored, but are not run" in demo.output
+    for line in (
+        "HelmRelease/web/web created",
+        "8 Kustomizations: 3 Ready, 1 failed, 4 not run",
+        "flux-system/broken failed: kustomization path not found",
+        "flux-system/remote not run: it is for another cluster",
+        "flux-system/later not run: it depends on flux-system/tenant",
+    ):
+        assert line in demo.output
+
+    kubeconfig = re.search(r"kubeconfig: +(\S+)", demo.output)[1]
+    kubectl = ["kubectl", f"--kubeconfig={kubeconfig}", f"--cache-dir={demo.home / 'kubectl'}", "apply", "-f-"]
+    subprocess.run(kubectl, input=file_bytes(child("mine", "./extra", "demo")), check=True)
+    demo.wait_for("ConfigMap/web/by-hand created")
+    demo.write("apps/web.yaml", deployment("web"))
+    demo.wait_for("HelmRelease/web/web deleted")
     assert {"etcd", "kube-apiserver"} <= set(processes_in(demo.home))
 
     demo.process.kill()

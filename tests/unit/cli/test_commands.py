@@ -7,7 +7,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from kustos.cli.cluster.diff import locate
+from kustos.cli.cluster.local_files import locate
 from kustos.cli.main import COMMANDS, command_first, group
 from kustos.localcluster.process import free_port
 from tests.support.archives import write_files

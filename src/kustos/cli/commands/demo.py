@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +14,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kustos.api import names
+from kustos.api.meta import Key
+from kustos.cli.output import first_line, plain
+from kustos.cli.repository.flags import source_option
 from kustos.localcluster.errors import LocalClusterError
 from kustos.localcluster.process import Will
 
@@ -26,6 +30,7 @@ COLOURS = {"created": "green", "configured": "yellow", "deleted": "red", "skippe
 HINTS = {
     "namespace not specified": "Give objects that have no namespace one with --target-namespace NAME.",
     "no matches for kind": "This cluster knows Kubernetes's and Flux's kinds alone. Add the CRD to the folder.",
+    "decryption Secret": "This cluster has none of your keys. Add the Secret with kubectl to go on.",
 }
 
 
@@ -33,13 +38,15 @@ HINTS = {
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--path", default=".", metavar="SUBFOLDER", help="What to build, relative to FOLDER.")
 @click.option("--target-namespace", metavar="NAME", help="Put all objects in this namespace, which is created.")
-@click.option("--once", is_flag=True, help="Exit after the first result: 0 on Ready, 1 on failure.")
-def command(folder: Path | None, path: str, target_namespace: str | None, once: bool) -> None:
+@source_option
+@click.option("--once", is_flag=True, help="Exit once each Kustomization has a result: 1 if any failed, or else 0.")
+def command(folder: Path | None, path: str, target_namespace: str | None, sources: dict[str, Path], once: bool) -> None:
     """Run the controller on FOLDER, against a local API server, and follow edits until Ctrl-C.
 
     With no FOLDER, it takes a small example and shows a drift undone and an object pruned. It needs no cluster,
     Docker or Flux: etcd and Kubernetes come from PATH, or else from conda-forge into your cache folder.
     """
+    from kustos.diff.repository.sources import Layout
     from kustos.kube.kubeconfig import load_config
     from kustos.localcluster.demo import EXAMPLE, running_demo
     from kustos.ui.background import page_in_background
@@ -53,16 +60,15 @@ def command(folder: Path | None, path: str, target_namespace: str | None, once: 
             source = folder.absolute() if folder else shutil.copytree(EXAMPLE, work / "example")
             _heading("Starting etcd, kube-apiserver, kube-controller-manager and kustos on loopback")
             click.echo("No Pods run here: objects are validated and stored, but there is no node.")
-            with running_demo(work, source, path, target_namespace) as demo, ExitStack() as stack:
+            with running_demo(work, Layout(source, path, sources), target_namespace) as demo, ExitStack() as stack:
                 click.echo(f"kubeconfig:     {demo.plane.kubeconfig}\ncontroller log: {demo.controller.log}")
                 if not once:
                     address = stack.enter_context(page_in_background(load_config(demo.plane.kubeconfig)))
                     click.echo(f"status page:    {address}")
                 narrator = Narrator(demo)
                 _heading(f"Applying {source / path}")
-                ready = narrator.until_result()
-                if others := demo.other_kustomizations():
-                    click.echo(f"The folder's own Flux Kustomizations ({others}) were stored, but are not run here.")
+                narrator.until_result()
+                ready = narrator.until_settled()
                 if ready and folder is None:
                     ready = _tour(demo, narrator, target_namespace or "shop")
                 if once:
@@ -111,13 +117,33 @@ class Narrator:
 
     def __init__(self, demo: "Demo") -> None:
         self._demo = demo
-        self._last_result: object = None
+        self._last_results: dict[Key, object] = {}
 
     def until_result(self) -> bool:
-        """Prints until a run has ended with news. True if it ended Ready."""
+        """Prints until a run of the first Kustomization has ended with news. True if it ended Ready."""
         while (ready := self._print_next()) is None:
             pass
         return ready
+
+    def until_settled(self) -> bool:
+        """Prints until each Kustomization has its result, and then sums them up. True if none failed."""
+        from kustos.localcluster.results import State
+
+        settled = False
+        while not settled:
+            settled = self._demo.is_settled()
+            while notification := self._demo.next_notification(POLL_SECONDS):
+                self._print(notification)
+        results = self._demo.results
+        if len(results) > 1:
+            counts = Counter(each.state for each in results.values())
+            states = ", ".join(f"{counts[state]} {state.value}" for state in State if counts[state])
+            objects = sum(each.objects for each in results.values())
+            _heading(f"{len(results)} Kustomizations: {states}. The Ready ones have {objects} objects.")
+            for key, result in sorted(results.items()):
+                if result.state is not State.READY:
+                    click.echo(f"  {key} {result.state.value}: {first_line(result.reason)}")
+        return all(each.state is not State.FAILED for each in results.values())
 
     def follow_edits(self) -> None:
         last_problem = ""
@@ -138,27 +164,33 @@ class Narrator:
         return self._print(notification) if notification else None
 
     def _print(self, notification: dict[str, Any]) -> bool | None:
-        """Returns whether the run ended Ready, or None if this was not a new result."""
-        message, metadata = notification["message"], notification.get("metadata") or {}
+        """Returns whether the run ended Ready, or None if this was not a new result of the first Kustomization."""
+        from kustos.localcluster.demo import ROOT
+
+        key = Key(notification["involvedObject"]["namespace"], notification["involvedObject"]["name"])
+        if key != ROOT and notification["reason"] == names.Reason.DEPENDENCY_NOT_READY:
+            return None
+        who = "" if key == ROOT else f"{key}: "
+        message, metadata = plain(notification["message"]), notification.get("metadata") or {}
         revision = _short(metadata.get(names.EVENT_REVISION, ""))
         failed = notification["severity"] == "error"
         if not failed and names.EVENT_COMMIT_STATUS not in metadata:
             for line in message.splitlines():
                 _print_change(line)
-            self._last_result = None
+            self._last_results.pop(key, None)
             return None
         result = (revision, message if failed else "")
-        if result == self._last_result:
+        if result == self._last_results.get(key):
             return None
-        self._last_result = result
+        self._last_results[key] = result
         if not failed:
-            click.echo(f"{click.style('Ready', fg='green', bold=True)} at {revision}")
+            click.echo(f"{who}{click.style('Ready', fg='green', bold=True)} at {revision}")
         else:
-            click.echo(f"{click.style(notification['reason'], fg='red', bold=True)}: {message.rstrip()}")
+            click.echo(f"{who}{click.style(notification['reason'], fg='red', bold=True)}: {message.rstrip()}")
             for symptom, hint in HINTS.items():
                 if symptom in message:
                     click.echo(hint)
-        return not failed
+        return not failed if key == ROOT else None
 
 
 def _print_change(line: str) -> None:

@@ -56,6 +56,16 @@ def _version(_: click.Context, __: click.Parameter, value: str | None) -> str | 
     return value
 
 
+source_option = click.option(
+    "--source",
+    "sources",
+    metavar="KIND/NAME=FOLDER",
+    multiple=True,
+    callback=_sources,
+    help="The folder of another source. Repeatable.",
+)
+
+
 def options(command: Command) -> Command:
     """Adds the fields of `Request`."""
 
@@ -64,7 +74,7 @@ def options(command: Command) -> Command:
 
     for option in reversed(
         [
-            pairs("--source", "sources", "KIND/NAME=FOLDER", _sources, "The folder of another source. Repeatable."),
+            source_option,
             pairs("--var", "variables", "NAME=VALUE", _variables, "A variable that the cluster holds. Repeatable."),
             click.option("--no-strict", is_flag=True, help="Take an unset variable as empty, instead of failing."),
             click.option("--no-remote-bases", is_flag=True, help="Refuse remote bases, instead of fetching them."),

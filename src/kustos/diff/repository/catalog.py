@@ -105,6 +105,10 @@ class Catalog:
             elif each.ref.group_kind == GENERATOR_KIND:
                 self._generators[each.ref] = each
 
+    def clear(self) -> None:
+        self._objects.clear()
+        self._generators.clear()
+
     def spec(self, kind: str, key: Key, shape: type[T]) -> T | None:
         """Returns the spec of a source object, or None if the repository has no such object."""
         obj = self._objects.get((kind, key))

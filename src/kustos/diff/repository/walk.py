@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -19,7 +19,7 @@ from kustos.api.refs import ObjectRef
 from kustos.api.scopes import Scopes
 from kustos.apply.confine import confine_object
 from kustos.charts.model import RELEASE_KIND
-from kustos.diff.repository.catalog import Catalog, Folder, Source, Unmapped, decoded, is_bootstrap
+from kustos.diff.repository.catalog import Catalog, Folder, Source, SourceKey, Unmapped, decoded, is_bootstrap
 from kustos.diff.repository.releases import plan_release
 from kustos.diff.repository.sources import Layout
 from kustos.diff.repository.unit import Place, Unit
@@ -29,7 +29,7 @@ from kustos.render.model import RenderInputs
 from kustos.render.pipeline import Offline, build_path, render
 from kustos.tree import FileTree, TreeError
 
-__all__ = ["Options", "Place", "Unit", "render_repository"]
+__all__ = ["Options", "Place", "Unit", "own_source", "render_repository", "unexpanded"]
 
 # A Kustomization's variables or source may come from one that is found later, and the walk is then made again.
 _MAX_PASSES = 5
@@ -69,6 +69,18 @@ def render_repository(layout: Layout, options: Options, progress: Callable[[str]
     return units
 
 
+def own_source(layout: Layout) -> SourceKey | None:
+    """Returns the source that the entry folder shows to be this repository."""
+    return _Walk(layout, Options(), str).catalog("").own
+
+
+def unexpanded(refs: Iterable[ObjectRef]) -> dict[ObjectRef, str]:
+    """Returns a sentence for each of these objects from which another controller makes further ones."""
+    return {
+        ref: f"{ref} is not expanded, so what it makes is not known" for ref in refs if ref.group_kind in _GENERATORS
+    }
+
+
 class _Walk:
     def __init__(self, layout: Layout, options: Options, progress: Callable[[str], object]) -> None:
         self._layout = layout
@@ -93,7 +105,7 @@ class _Walk:
             units.append(unit)
             holders = self._holders.setdefault(unit.target_cluster, {})
             holders.update((each.ref, each) for each in unit.objects if is_holder(each.ref))
-            self._catalog(unit.target_cluster).add(unit.objects)
+            self.catalog(unit.target_cluster).add(unit.objects)
             for child in self._children(unit):
                 if len(found) >= MAX_KUSTOMIZATIONS:
                     unit.failure = f"it leads to more than {MAX_KUSTOMIZATIONS:,} Kustomizations"
@@ -114,7 +126,7 @@ class _Walk:
     def plan_releases(self, units: list[Unit]) -> None:
         masker = functools.reduce(operator.or_, (unit.masker for unit in units))
         for unit in units:
-            catalog, holders = self._catalog(unit.target_cluster), self._holders[unit.target_cluster]
+            catalog, holders = self.catalog(unit.target_cluster), self._holders[unit.target_cluster]
             unit.releases = [
                 plan_release(each, unit, catalog, holders, masker)
                 for each in unit.objects
@@ -135,21 +147,21 @@ class _Walk:
             own = next((each for each in same_path if each in unmapped and build_path(spec.path)), None)
             # With no such sign, a lone source in which every path is found must be this repository.
             if len({each.source_key for each in unmapped}) == 1 and all(map(self._has_path, unmapped)):
-                self._catalog("").own = unmapped[0].source_key
+                self.catalog("").own = unmapped[0].source_key
         if own is None:
             return bare
-        self._catalog("").own = own.source_key
+        self.catalog("").own = own.source_key
         return own
 
     def _has_path(self, kustomization: Kustomization) -> bool:
         path = build_path(kustomization.spec.path)
         return bool(path) and (self._layout.root / path).is_dir()
 
-    def _catalog(self, cluster: str) -> Catalog:
+    def catalog(self, cluster: str) -> Catalog:
         return self._catalogs.setdefault(cluster, Catalog(self._layout, local=not cluster))
 
     def _source(self, unit: Unit) -> Source:
-        catalog = self._catalog(unit.cluster)
+        catalog = self.catalog(unit.cluster)
         return catalog.entry() if unit.kustomization is self._entry else catalog.find(*unit.kustomization.source_key)
 
     def _known_source(self, unit: Unit) -> Source | None:
@@ -179,7 +191,7 @@ class _Walk:
         self._done[identity] = unit
         self._progress(unit.title)
         try:
-            self._build(unit, self._catalog(unit.cluster).tree(unit.source))
+            self._build(unit, self.catalog(unit.cluster).tree(unit.source))
         except (ReconcileError, TreeError) as error:
             unit.failure = str(error)
             if isinstance(unit.source, Folder) and unit.source.lacking and "no such file" in unit.failure:
@@ -210,11 +222,7 @@ class _Walk:
             unit.warnings += unit.source.lacking
         if namespace := confined_to(kustomization):
             unit.objects = [_confined(each, namespace) for each in unit.objects]
-        unit.unexpanded = {
-            each.ref: f"{each.ref} is not expanded, so what it makes is not known"
-            for each in unit.objects
-            if each.ref.group_kind in _GENERATORS
-        }
+        unit.unexpanded = unexpanded(each.ref for each in unit.objects)
         if offline.postponed:
             names = ", ".join(f"${{{name}}}" for name in sorted(offline.postponed))
             causes = [f"{each} is not in the repository" for each in variables.absent]
