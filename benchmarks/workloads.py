@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks import real_life
+from benchmarks import preflight, real_life
 from benchmarks.manifests import NAMESPACE, app, config_map, folder, kustomization, service_account, text
 from benchmarks.meter import Reading, cpu_seconds, measure, open_files, resident_mib
 from kustos.api.names import REQUESTED_AT
@@ -234,6 +234,7 @@ WORKLOADS = {
     "chain": Workload(chain, 10),
     "unhealthy": Workload(unhealthy, 128, has_floor=False),
     "large": Workload(large, 4000),
+    "preflight": Workload(preflight.preflight, 1000, has_floor=False),
     "restart": Workload(real_life.restart, 200, has_floor=False),
     "hub": Workload(real_life.hub, 50, has_floor=False),
     "distant": Workload(real_life.distant, 50, has_floor=False),

@@ -11,6 +11,7 @@ from kustos import __version__
 COMMANDS = {
     "demo": "Run the controller on a folder, against a local API server.",
     "controller": "Run the controller.",
+    "preflight": "Show what kustos would do if it took over now, and change nothing.",
     "install": "Print or apply the CRD, RBAC and Deployment.",
     "build": "Build a kustomization, as `kustomize build` does.",
     "render": "Render a whole Flux repository, with no cluster.",

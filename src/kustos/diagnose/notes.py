@@ -11,6 +11,7 @@ from kustos.api.kustomization import Kustomization
 from kustos.api.names import Reason
 from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.findings import Note
+from kustos.diagnose.in_charge import ignored_annotations
 from kustos.diagnose.reader import Event
 from kustos.diagnose.releases import failing_revision, pinned_condition, previous_healthy, running_revision
 from kustos.diagnose.summary import deferred_condition, summarize
@@ -73,6 +74,13 @@ def _from_settings(ks: Kustomization) -> Iterator[Note]:
     except InvalidAnnotation as error:
         if summarize(ks).reason != Reason.INVALID_ANNOTATION:
             yield Note(Reason.INVALID_ANNOTATION, f"{error}\nkustos stops on this; upstream ignores it.", warning=True)
+        return
+    if ignored := ignored_annotations(ks):
+        message = (
+            f"No effect: {', '.join(ignored)}. This Kustomization was last reconciled by a controller that ignores "
+            "kustos/ annotations, such as Flux's own, so they protect and hold back nothing until kustos runs it."
+        )
+        yield Note("Another controller", message, warning=True)
         return
     for name, meaning in _meanings(ks, extensions):
         yield Note(PREFIX + name, meaning)

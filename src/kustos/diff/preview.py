@@ -21,7 +21,7 @@ def changes_of(plan: Plan, decision: PruneDecision, masker: Masker | None, *, ha
     No masker knows the secrets of an earlier revision. So a pruned object is only named, and where the
     Kustomization `handles_secrets`, no value that a change takes away is shown.
     """
-    return [*removals(decision), *(_change(each, masker, handles_secrets) for each in plan.changes)]
+    return [*removals(decision), *(change_of(each, masker, handles_secrets) for each in plan.changes)]
 
 
 def removals(decision: PruneDecision) -> list[Change]:
@@ -32,7 +32,7 @@ def removals(decision: PruneDecision) -> list[Change]:
     ]
 
 
-def _change(result: DryRun, masker: Masker | None, handles_secrets: bool) -> Change:
+def change_of(result: DryRun, masker: Masker | None, handles_secrets: bool) -> Change:
     change, live, merged = result
     action, note = Action.CHANGE, ""
     if change.action is Applied.CREATED:

@@ -36,9 +36,14 @@ class Capacity:
         return cls(
             workers=max(1, min(cores, affordable, 8)),
             slow_workers=max(1, min(affordable - 1, 16)),
-            worker_bytes=max(256 * _MIB, min(memory // 2, 4096 * _MIB)),
+            worker_bytes=worker_bytes_for(memory),
             cache_bytes=min(memory // 4, 1024 * _MIB),
         )
+
+
+def worker_bytes_for(memory: int) -> int:
+    """Returns how much one build may take in a container with this limit."""
+    return max(256 * _MIB, min(memory // 2, 4096 * _MIB))
 
 
 def _own_cgroups(root: Path, membership: Path) -> Iterator[Path]:

@@ -23,7 +23,7 @@ INTERRUPTED = 130
 
 @dataclass(frozen=True)
 class ConnectionFlags(Selection):
-    def run(self, work: Callable[["Session"], Awaitable[T]]) -> T:
+    def run(self, work: Callable[["Session"], Awaitable[T]], *, read_only: bool = False) -> T:
         """Connects, does the work, and turns what the cluster refuses into one line."""
         import asyncio
 
@@ -31,7 +31,7 @@ class ConnectionFlags(Selection):
         from kustos.kube.errors import KubeError
 
         async def connected() -> T:
-            async with open_session(self) as session:
+            async with open_session(self, read_only=read_only) as session:
                 return await work(session)
 
         try:

@@ -1,6 +1,7 @@
 """A command's connection, and the Kustomizations that its arguments name."""
 
 import contextlib
+import dataclasses
 from collections.abc import AsyncIterator, Sequence
 
 import msgspec
@@ -96,8 +97,9 @@ def _decode(item: msgspec.Raw) -> Json:
 
 
 @contextlib.asynccontextmanager
-async def open_session(target: Selection) -> AsyncIterator[Session]:
-    async with Cluster(load_config(target.kubeconfig, target.context)) as cluster, Access(cluster) as access:
+async def open_session(target: Selection, *, read_only: bool = False) -> AsyncIterator[Session]:
+    config = dataclasses.replace(load_config(target.kubeconfig, target.context), read_only=read_only)
+    async with Cluster(config) as cluster, Access(cluster) as access:
         yield Session(target, access)
 
 

@@ -17,6 +17,9 @@ FIELD_MANAGER = "kustos-install"
 @click.command("install")
 @click.option("--image", default=f"kustos:{__version__}", show_default=True, help="The image that you built.")
 @click.option("-n", "--namespace", default="flux-system", show_default=True, help="Where the controller runs.")
+@click.option("--shadow", is_flag=True, help="A shadow beside Flux's controller, which only compares.")
+@click.option("--shard", metavar="KEY", help="A shard beside Flux's controller, for Kustomizations with this key.")
+@click.option("--no-monitoring", is_flag=True, help="With --shadow: leave out the Prometheus Operator's objects.")
 @click.option("--apply", "apply_", is_flag=True, help="Apply the objects to the cluster instead of printing them.")
 @click.option("--kubeconfig", type=click.Path(dir_okay=False, path_type=Path), help="The kubeconfig file to use.")
 @click.option("--context", help="The kubeconfig context to use.")
@@ -24,6 +27,9 @@ FIELD_MANAGER = "kustos-install"
 def command(
     image: str,
     namespace: str,
+    shadow: bool,
+    shard: str | None,
+    no_monitoring: bool,
     apply_: bool,
     kubeconfig: Path | None,
     context: str | None,
@@ -31,12 +37,14 @@ def command(
 ) -> None:
     """Print or apply the CRD, RBAC and Deployment, for a cluster that has no kustomize-controller.
 
-    Flags after `--` go to the controller. Where Flux is installed already, change its Deployment's image instead.
+    Flags after `--` go to the controller. Where Flux is installed already, change its Deployment's image instead, or
+    try kustos beside it with --shadow or --shard. Give those the flags that Flux's controller has.
     """
     import asyncio
 
     import yaml
 
+    from kustos.cli.controller import trial_manifests as trial
     from kustos.cli.controller.manifests import manifests
     from kustos.cli.controller.parser import FlagError
     from kustos.cli.controller.settings import InvalidSettings, interpret
@@ -47,6 +55,13 @@ def command(
         raise click.BadParameter(f"{namespace!r} is not the name of a namespace", param_hint="--namespace")
     if not re.fullmatch(r"\S+:[\w][-\w.]*", image):
         raise click.BadParameter(f"{image!r} has no tag, which `flux check` needs", param_hint="--image")
+    if shadow and shard is not None:
+        raise click.UsageError("Give either --shadow or --shard.")
+    if no_monitoring and not shadow:
+        raise click.UsageError("--no-monitoring goes with --shadow.")
+    if shard is not None and (shard == "shadow" or not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?", shard)):
+        problem = f"{shard!r} must be at most 50 lower-case letters, digits and inner dashes, and not 'shadow'"
+        raise click.BadParameter(problem, param_hint="--shard")
     try:
         mistakes = interpret(controller_flags, {"RUNTIME_NAMESPACE": namespace}).warnings
     except (FlagError, InvalidSettings) as error:
@@ -54,19 +69,49 @@ def command(
     if mistakes:
         raise click.ClickException(f"in the controller's flags: {mistakes[0]}")
 
-    objects = manifests(namespace, image, controller_flags)
+    if shadow:
+        header, objects = trial.SHADOW_HEADER, trial.shadow_manifests(namespace, image, controller_flags)
+        objects = [each for each in objects if not (no_monitoring and each["apiVersion"] == trial.MONITORING_API)]
+    elif shard:
+        header = trial.SHARD_HEADER.format(key=shard)
+        objects = trial.shard_manifests(namespace, image, shard, controller_flags)
+    else:
+        header, objects = "", manifests(namespace, image, controller_flags)
     if not apply_:
-        click.echo(yaml.safe_dump_all(objects, explicit_start=True, sort_keys=False, width=120), nl=False)
+        click.echo(header + yaml.safe_dump_all(objects, explicit_start=True, sort_keys=False, width=120), nl=False)
         return
     try:
-        asyncio.run(_apply(load_config(kubeconfig, context), objects))
+        config = load_config(kubeconfig, context)
+        if shard:
+            asyncio.run(_require_free_shard(config, namespace, shard))
+        asyncio.run(_apply(config, objects))
     except KubeError as error:
         raise click.ClickException(str(error)) from None
+
+
+async def _require_free_shard(config: "ClusterConfig", namespace: str, key: str) -> None:
+    """Refuses a shard whose Kustomizations another controller would go on running."""
+    from kustos.cli.controller.trial_manifests import SHARD_LABEL
+    from kustos.cli.preflight.controllers import find_controllers
+    from kustos.kube.client import Cluster
+    from kustos.kustomize.selectors import LabelSelector
+
+    async with Cluster(config) as cluster:
+        controllers = await find_controllers(cluster, namespace, ())
+    for each in controllers:
+        if not each.name:
+            raise click.ClickException(f"nothing was changed: no kustomize-controller can be read in {namespace}")
+        if each.name != f"{namespace}/kustos-{key}" and LabelSelector(each.settings.watch_selector).matches(
+            {SHARD_LABEL: key}
+        ):
+            remedy = f"give it --watch-label-selector=!{SHARD_LABEL} first, or choose another key"
+            raise click.ClickException(f"nothing was changed: Deployment {each.name} runs this shard too; {remedy}")
 
 
 async def _apply(config: "ClusterConfig", objects: list[dict[str, Any]]) -> None:
     """A dry run comes first, and no field is taken from another manager, so a Flux that is there stays whole."""
     from kustos.api.meta import split_api_version
+    from kustos.cli.controller.trial_manifests import MONITORING_API
     from kustos.kube.client import APPLY_PATCH, Cluster
     from kustos.kube.errors import ApiError
     from kustos.kube.resource import Resource
@@ -76,13 +121,16 @@ async def _apply(config: "ClusterConfig", objects: list[dict[str, Any]]) -> None
             for obj in objects:
                 kind, name, namespace = obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace", "")
                 title = "/".join(filter(None, (kind, namespace, name)))
-                resource = Resource(*split_api_version(obj["apiVersion"]), kind, f"{kind.lower()}s")
+                resource = Resource(*split_api_version(obj["apiVersion"]), kind, re.sub("y$", "ie", kind.lower()) + "s")
                 params = {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
                 try:
                     path = resource.path(namespace, name)
                     await cluster.client.request("PATCH", path, params=params, body=obj, content_type=APPLY_PATCH)
                 except ApiError as error:
                     if dry_run and error.code == 404:  # Its namespace or its role is not there yet.
+                        continue
+                    if obj["apiVersion"] == MONITORING_API and error.code == 404:
+                        click.echo(f"{title} left out, since the Prometheus Operator is not installed")
                         continue
                     cause = " ".join(str(error).split())
                     if error.code == 409:

@@ -198,6 +198,12 @@ OWN_FLAGS = [
         "Default for `kustos/prune-limit`: hold a prune larger than a count (10) or a share (25%) for approval.",
     ),
     Flag(
+        "shadow",
+        BOOL,
+        "false",
+        "Change nothing, and report where kustos would disagree with the controller that is in charge.",
+    ),
+    Flag(
         "verify-interval",
         DURATION,
         "1h",

@@ -36,7 +36,7 @@ def manifests(namespace: str, image: str, controller_flags: Sequence[str] = ()) 
 
     crd = kustomization_crd()
     crd["metadata"]["labels"] = dict(labels)
-    lease_rules = [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])]
+    lease_rules = [rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])]
     return [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
         crd,
@@ -48,7 +48,7 @@ def manifests(namespace: str, image: str, controller_flags: Sequence[str] = ()) 
         manifest(f"{_RBAC}/v1", "Role", lease_role, namespaced=True, rules=lease_rules),
         binding("Role", lease_role, lease_role),
         manifest(
-            f"{_RBAC}/v1", "Role", kept_role, namespaced=True, rules=[_rule("", ["secrets"], ["create", "delete"])]
+            f"{_RBAC}/v1", "Role", kept_role, namespaced=True, rules=[rule("", ["secrets"], ["create", "delete"])]
         ),
         binding("Role", kept_role, kept_role),
         manifest(
@@ -56,37 +56,35 @@ def manifests(namespace: str, image: str, controller_flags: Sequence[str] = ()) 
             "Deployment",
             NAME,
             namespaced=True,
-            spec=_deployment_spec(labels, _container(namespace, image, controller_flags)),
+            spec=deployment_spec(labels, container(namespace, image, controller_flags)),
         ),
     ]
 
 
-def _rule(group: str, resources: list[str], verbs: list[str]) -> Manifest:
+def rule(group: str, resources: list[str], verbs: list[str]) -> Manifest:
     return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
 
 
 def _controller_rules() -> list[Manifest]:
     """What the controller does as itself."""
     return [
-        _rule("kustomize.toolkit.fluxcd.io", ["kustomizations"], [*_READ, "patch"]),
-        _rule("kustomize.toolkit.fluxcd.io", ["kustomizations/status"], ["get", "patch"]),
-        _rule(
-            "source.toolkit.fluxcd.io", ["buckets", "externalartifacts", "gitrepositories", "ocirepositories"], _READ
-        ),
-        _rule("", ["configmaps", "secrets", "serviceaccounts"], _READ),
-        _rule("", ["serviceaccounts"], ["impersonate"]),
-        _rule("", ["serviceaccounts/token"], ["create"]),
-        _rule("", ["events"], ["create", "patch"]),
+        rule("kustomize.toolkit.fluxcd.io", ["kustomizations"], [*_READ, "patch"]),
+        rule("kustomize.toolkit.fluxcd.io", ["kustomizations/status"], ["get", "patch"]),
+        rule("source.toolkit.fluxcd.io", ["buckets", "externalartifacts", "gitrepositories", "ocirepositories"], _READ),
+        rule("", ["configmaps", "secrets", "serviceaccounts"], _READ),
+        rule("", ["serviceaccounts"], ["impersonate"]),
+        rule("", ["serviceaccounts/token"], ["create"]),
+        rule("", ["events"], ["create", "patch"]),
     ]
 
 
-def _deployment_spec(labels: dict[str, str], container: Manifest) -> Manifest:
+def deployment_spec(labels: dict[str, str], manager: Manifest, *, app: str = NAME) -> Manifest:
     return {
         "replicas": 1,
-        "selector": {"matchLabels": {"app": NAME}},
+        "selector": {"matchLabels": {"app": app}},
         "template": {
             "metadata": {
-                "labels": {"app": NAME, **labels},
+                "labels": {"app": app, **labels},
                 "annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "8080"},
             },
             "spec": {
@@ -95,14 +93,14 @@ def _deployment_spec(labels: dict[str, str], container: Manifest) -> Manifest:
                 "nodeSelector": {"kubernetes.io/os": "linux"},
                 "terminationGracePeriodSeconds": 60,
                 "securityContext": {"fsGroup": 1337},  # Makes a projected identity token readable.
-                "containers": [container],
+                "containers": [manager],
                 "volumes": [{"name": "temp", "emptyDir": {}}],
             },
         },
     }
 
 
-def _container(namespace: str, image: str, controller_flags: Sequence[str]) -> Manifest:
+def container(namespace: str, image: str, controller_flags: Sequence[str]) -> Manifest:
     return {
         "name": "manager",
         "image": image,

@@ -22,5 +22,7 @@ class ProcessOptions:
     health_address: Address | None = None
     events_addr: str = ""
     leader_election: bool = False
+    # Only compare with another controller. That takes no lease and sends no events.
+    shadow: bool = False
     release_on_exit: bool = True
     lease_times: LeaseTimes = field(default_factory=LeaseTimes)

@@ -19,6 +19,7 @@ from kustos.api.meta import Key
 from kustos.controller.inputs.clusters import Fence
 from kustos.controller.manager.options import Address, ProcessOptions
 from kustos.controller.manager.probes import Check, serve_probes
+from kustos.controller.manager.shadow import Shadow
 from kustos.controller.manager.wiring import Controller
 from kustos.controller.settings import Settings
 from kustos.controller.telemetry import metrics
@@ -65,7 +66,7 @@ class _Process:
         self._settings = settings
         self._config = config
         self._options = options
-        self._controller: Controller | None = None
+        self._controller: Controller | Shadow | None = None
         self._stopping = asyncio.Event()
         # These are meant to outlast the stop signal. If one ends before its time, so does the process.
         self._vital: list[asyncio.Task[Any]] = []
@@ -77,7 +78,9 @@ class _Process:
         _collect_cycles()
         async with AsyncExitStack() as stack:
             await self._serve(stack)
-            if self._options.leader_election:
+            if self._options.shadow:
+                await self._shadow()
+            elif self._options.leader_election:
                 await self._lead(stack)
             else:
                 await self._reconcile(lambda config: config)
@@ -125,6 +128,14 @@ class _Process:
         # Not reached after a failure, when a write may still be on its way: the next leader then waits the lease out.
         if self._options.release_on_exit:
             await lease.release()
+
+    async def _shadow(self) -> None:
+        self._controller = Shadow(self._settings, self._config)
+        self._vital.append(asyncio.create_task(self._controller.run(), name="shadow"))
+        try:
+            await self._first_of(self._stopping.wait())
+        finally:
+            await _cancel(self._vital)
 
     async def _reconcile(self, fence: Fence) -> None:
         async with Cluster(fence(self._config)) as cluster:

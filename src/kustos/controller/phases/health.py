@@ -68,7 +68,7 @@ class HealthPhase:
         """
         ks, deadlines, now = request.kustomization, request.state.deadlines, self._waiters.clock.monotonic
         wanted = {ref: version for ref, version in targets.items() if ref != ks.ref}  # It would wait for itself.
-        self_deleting = {each.ref for each in changes.entries if _is_job_with_ttl(each)}
+        self_deleting = {each.ref for each in changes.entries if is_job_with_ttl(each)}
         waiter = self._waiters.for_health(request, cluster, rules)
         waiter.observations.update(changes.health)
 
@@ -110,6 +110,6 @@ class HealthPhase:
         )
 
 
-def _is_job_with_ttl(change: Change) -> bool:
+def is_job_with_ttl(change: Change) -> bool:
     is_job = change.ref.group_kind == ("batch", "Job")
     return is_job and "ttlSecondsAfterFinished" in (change.desired.decode().get("spec") or ())
