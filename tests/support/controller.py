@@ -25,6 +25,13 @@ DEFAULT_ENV = {
 }
 
 
+def with_constants(values):
+    """Returns a `program` in which constants, named by their full paths, are replaced, so that a long wait is short."""
+    lines = [f"import {name.rpartition('.')[0]}; {name} = {value!r}" for name, value in values.items()]
+    script = "\n".join([*lines, "import runpy; runpy.run_module('kustos', run_name='__main__')"])
+    return [sys.executable, "-c", script, "controller"]
+
+
 class Controller:
     """One controller process, which can be stopped and started again with the same flags, ports and log.
 
@@ -33,7 +40,7 @@ class Controller:
 
     def __init__(self, folder, kubeconfig, flags=(), env=None, program=None, default_flags=True):
         program = program or OTHER_PROGRAM or KUSTOS
-        self.is_kustos = program == KUSTOS
+        self.is_kustos = isinstance(program, list) and sys.executable in program
         self.folder = folder
         self.temp_folder = folder / "tmp"
         self.temp_folder.mkdir(parents=True)

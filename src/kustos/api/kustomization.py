@@ -1,5 +1,7 @@
 """`kustomize.toolkit.fluxcd.io/v1` Kustomization."""
 
+import msgspec
+
 from kustos.api.duration import LONGEST_DURATION, parse_duration
 from kustos.api.meta import Condition, Key, Model, ObjectMeta
 from kustos.api.names import READY, REQUESTED_AT
@@ -154,7 +156,9 @@ class Snapshot(Model, frozen=True):
 
 
 class KustomizationStatus(Model, frozen=True):
-    observed_generation: int = -1
+    # A factory, because a plain default would not be written. Without the field, kstatus takes a Kustomization that
+    # has never been applied for ready.
+    observed_generation: int = msgspec.field(default_factory=lambda: -1)
     conditions: tuple[Condition, ...] = ()
     last_handled_reconcile_at: str = ""
     last_applied_revision: str = ""

@@ -3,9 +3,8 @@
 import pytest
 
 from kustos.localcluster.crds import schemaless_crd
-from tests.support.kustomization import API_VERSION, condition_of
+from tests.support.kustomization import API_VERSION, Kustomization, condition_of
 from tests.support.manifests import config_map, deployment, manifest, service, service_account
-from tests.support.waiting import consistently
 
 parity = pytest.mark.parity
 NOW = "2024-01-01T00:00:00Z"
@@ -41,8 +40,8 @@ def is_waiting(obj):
 
 
 def assert_waits(ks):
+    """kustos writes this status only once it has read the objects and found one of them unhealthy."""
     ks.wait(is_waiting, what="the health wait")
-    consistently(lambda: is_waiting(ks.get()), 0.3)
 
 
 def check(flux, api_version, kind, name):
@@ -88,7 +87,8 @@ def test_each_built_in_kind_is_waited_for(flux, api):
     for ks in waits:
         ks.wait(is_waiting)
     report(api, "Job", "d", {"startTime": NOW, "active": 0})
-    consistently(lambda: all(is_waiting(ks.get()) for ks in waits), 0.3)
+    flux.deploy({"w.yaml": config_map("witness")}, name="witness", wait=True)
+    assert all(is_waiting(ks.get()) for ks in waits)
     for obj, status in cases:
         report(api, obj["kind"], obj["metadata"]["name"], status)
     for ks in waits:
@@ -109,6 +109,28 @@ def test_what_needs_no_waiting(flux, custom):
 def test_a_kustomization_does_not_wait_for_itself(flux):
     checks = [check(flux, API_VERSION, "Kustomization", "app"), check(flux, "v1", "ConfigMap", "a")]
     assert flux.deploy({"a.yaml": config_map("a")}, healthChecks=checks).condition("Healthy")["status"] == "True"
+
+
+@parity
+def test_a_checks_kind_may_be_in_lower_case(flux, api):
+    checks = [check(flux, "v1", "configmap", "a"), check(flux, "apps/v1", "deployment", "web")]
+    ks = flux.kustomization(flux.source({"all.yaml": [config_map("a"), deployment("web")]}), healthChecks=checks)
+    assert_waits(ks)
+    api.roll_out("web")
+    ks.wait_ready()
+
+
+@parity
+def test_a_parent_does_not_take_a_child_that_was_never_applied_for_healthy(flux, api):
+    source = flux.source()
+    child = flux.manifest(source, name="child", path="app", dependsOn=[{"name": "absent"}])
+    source.commit({"top/child.yaml": child, "app/a.yaml": config_map("a")})
+    parent = flux.kustomization(source, name="parent", path="top", wait=True)
+    Kustomization(api, "child").wait_reason("DependencyNotReady")
+    flux.deploy({"w.yaml": config_map("witness")}, name="witness", wait=True)
+    assert_waits(parent)
+    flux.deploy({"b.yaml": config_map("b")}, name="absent")
+    parent.wait_ready()
 
 
 @parity
