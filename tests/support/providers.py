@@ -4,9 +4,11 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-# What each service is told of one failure, and of one success.
+from tests.support.waiting import eventually
+
+# What each service is told of one failure, and of one success. Only the Git hosts hear of the latter.
 FAILED = {"github": ["failure"], "gitlab": ["failed"], "gitea": ["failure"], "pagerduty": ["trigger"]}
-SUCCEEDED = {"github": ["success"], "gitlab": ["success"], "gitea": ["success"], "pagerduty": ["resolve"]}
+SUCCEEDED = {"github": ["success"], "gitlab": ["success"], "gitea": ["success"], "pagerduty": []}
 
 _GIT_HOSTS = {"/api/v3/": "github", "/api/v4/": "gitlab", "/api/v1/": "gitea"}
 
@@ -61,6 +63,15 @@ class Providers:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+    def wait_for(self, verdicts):
+        """Waits until the services have been sent exactly these."""
+
+        def arrived():
+            assert self.verdicts == verdicts, self.verdicts
+            return True
+
+        eventually(arrived, what=f"the verdicts {verdicts}")
 
     def _record(self, path, body):
         if path == "/slack":

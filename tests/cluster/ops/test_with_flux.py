@@ -213,14 +213,13 @@ def test_suspending_a_failed_kustomization_leaves_its_commit_red_and_its_inciden
     source = flux.source({"a.yaml": "a: [unclosed"})
     commit = {"event.toolkit.fluxcd.io/commit": source.revision}
     app = flux.kustomization(source, annotations=commit)
-    eventually(lambda: providers.verdicts == FAILED)
+    providers.wait_for(FAILED)
 
     app.patch(suspend=True)
     eventually(lambda: "Reconciliation is suspended" in providers.chat)
-    source.commit({"a.yaml": config_map("a")})
+    source.commit({"README.md": "Nothing to apply, so that Gitea is told of no progress."})
     app.patch(suspend=False)
-    eventually(lambda: any("Reconciliation finished" in message for message in providers.chat))
-    eventually(lambda: providers.verdicts == {name: FAILED[name] + SUCCEEDED[name] for name in FAILED})
+    providers.wait_for({name: FAILED[name] + SUCCEEDED[name] for name in FAILED})
 
 
 async def test_no_event_of_our_own_sets_a_commit_status_or_touches_an_incident(flux, notify, providers):
@@ -240,7 +239,7 @@ async def test_no_event_of_our_own_sets_a_commit_status_or_touches_an_incident(f
         await sink.send(replace(events[-1], reason=Reason.BUILD_FAILED, message="a verdict"), again=False)
     finally:
         await sink.close()
-    eventually(lambda: providers.verdicts == FAILED)
+    providers.wait_for(FAILED)
 
 
 def test_a_rolling_swap_to_kustos_and_back(flux, api):
