@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment
-from tests.support.waiting import consistently
 
 parity = pytest.mark.parity
 WAITING = "DependencyNotReady"
@@ -152,7 +151,8 @@ def test_a_cycle_is_reported_with_its_members(flux, api):
             "blue",
         ]
     create(flux, "selfish", dependsOn=on("selfish")).wait_reason(WAITING, "dependency cycle")
-    consistently(lambda: not api.names("ConfigMap") & {"red", "green", "blue", "outsider"}, 0.2)
+    outsider.wait_reason(WAITING)
+    assert not api.names("ConfigMap") & {"red", "green", "blue", "outsider"}
 
     ring[2].patch(dependsOn=None)
     for ks in (*ring, outsider):

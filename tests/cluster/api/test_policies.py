@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.parity
 GROUP = "kustomize.toolkit.fluxcd.io"
@@ -99,6 +99,28 @@ def test_an_ignore_rule_without_a_target_keeps_a_hand_edit(flux, api):
     assert api.get("ConfigMap", "a")["metadata"]["annotations"] == {"example.com/host": "git"}
 
 
+def test_an_ignored_list_position_does_not_give_one_item_the_value_of_another(flux, api):
+    def with_containers(*names):
+        obj = deployment("web")
+        obj["spec"]["template"]["spec"]["containers"] = [{"name": name, "image": f"{name}:1"} for name in names]
+        return {"web.yaml": obj}
+
+    def images():
+        return [each["image"] for each in api.get("Deployment", "web")["spec"]["template"]["spec"]["containers"]]
+
+    path = "/spec/template/spec/containers/0/image"
+    ks = flux.deploy(with_containers("main"), ignore=[{"paths": [path]}])
+    ks.source.commit(with_containers("proxy", "main"))
+    ks.wait_ready()
+    assert images() == ["proxy:1", "main:1"]
+
+    edited = with_containers("proxy", "main")["web.yaml"]["spec"]
+    edited["template"]["spec"]["containers"][0]["image"] = "proxy:2"
+    api.patch("Deployment", "web", {"spec": edited}, manager="image-updater")
+    ks.reconcile()
+    assert images() == ["proxy:2", "main:1"]
+
+
 def test_ssa_merge_keeps_what_kubectl_added(flux, api):
     objects = [config_map("merged", annotations={f"{GROUP}/ssa": "Merge"}), config_map("overridden")]
     ks = flux.deploy({"all.yaml": objects})
@@ -171,9 +193,9 @@ def test_only_wait_for_termination_waits(flux, api):
     patient = flux.deploy({"a.yaml": config_map("a", finalizers=HOLD)}, deletionPolicy="WaitForTermination")
     hasty = flux.deploy({"b.yaml": config_map("b", finalizers=HOLD)}, name="hasty", deletionPolicy="Delete")
     patient.delete(wait=False)
-    hasty.delete()
     eventually(lambda: api.get("ConfigMap", "a")["metadata"]["deletionTimestamp"])
-    consistently(lambda: api.find(KIND, patient.name), 0.5)
+    hasty.delete()
+    assert api.find(KIND, patient.name)
     api.force_delete("ConfigMap", "a")
     api.wait_gone(KIND, patient.name)
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, secret
-from tests.support.waiting import consistently
+from tests.support.waiting import eventually
 
 parity = pytest.mark.parity
 REMOTE = {"secretRef": {"name": "remote"}}
@@ -36,7 +36,8 @@ def test_everything_happens_there_and_nothing_here(flux, api, remote_api, kubeco
     files = {"a.yaml": config_map("a"), "b.yaml": config_map("b"), "web.yaml": deployment("web")}
     ks = flux.kustomization(flux.source(files), kubeConfig=REMOTE, wait=True)
     ks.wait_reason("Progressing", condition="Healthy")
-    consistently(lambda: ks.condition()["status"] == "Unknown", 0.3)
+    flux.deploy({"w.yaml": config_map("witness")}, name="witness", kubeConfig=REMOTE, wait=True)
+    assert ks.condition()["status"] == "Unknown"
     remote_api.roll_out("web")
     ks.wait_ready()
 
@@ -110,7 +111,9 @@ def test_finalization_does_not_fall_back_on_the_local_cluster(flux, api, remote_
     api.create(config_map("a", labels=remote_api.get("ConfigMap", "a")["metadata"]["labels"]))
     api.delete("Secret", "remote")
     ks.delete(wait=False)
-    consistently(lambda: api.find(KIND, ks.name) and api.find("ConfigMap", "a"))
+    eventually(lambda: flux.controller.logs(name=ks.name, level="error"), what="the finalization to fail")
+    assert api.find(KIND, ks.name)
+    assert api.find("ConfigMap", "a")
     store(api, kubeconfig)
     ks.request_reconcile()
     api.wait_gone(KIND, ks.name)

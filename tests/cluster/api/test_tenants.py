@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, secret, service
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 parity = pytest.mark.parity
 READ = ("get", "list", "watch")
@@ -54,7 +54,12 @@ def test_prune_and_finalization_wait_for_the_right_to_delete(flux, api, grant):
     assert ks.inventory_names == {"ConfigMap/a", "ConfigMap/b"}
 
     ks.delete(wait=False)
-    consistently(lambda: api.find(KIND, ks.name) and api.names("ConfigMap") >= {"a", "b"})
+    eventually(
+        lambda: any(f"ConfigMap/{flux.namespace}/a" in str(each) for each in flux.controller.logs(level="error")),
+        what="the finalization to fail",
+    )
+    assert api.find(KIND, ks.name)
+    assert api.names("ConfigMap") >= {"a", "b"}
     grant("tenant", "configmaps")
     ks.request_reconcile()
     api.wait_gone(KIND, ks.name)
@@ -110,7 +115,9 @@ def test_health_is_read_as_the_tenant(flux, api, grant):
         source = flux.source({"a.yaml": config_map(name)}, name=name)
         tenants.append(flux.kustomization(source, name=name, serviceAccountName="tenant", healthChecks=checks))
         api.wait_for("ConfigMap", name)
-    consistently(lambda: all(ks.condition()["status"] != "True" for ks in tenants))
+    eventually(lambda: all(ks.condition("Healthy") for ks in tenants), what="their health checks")
+    platform.reconcile()
+    assert all(ks.condition()["status"] != "True" for ks in tenants)
 
     grant("tenant", "configmaps", "secrets", "deployments", "replicasets")
     for ks in tenants:

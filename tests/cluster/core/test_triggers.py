@@ -4,7 +4,7 @@ import pytest
 
 from kustos.localcluster.crds import SOURCE_PLURALS
 from tests.support.manifests import config_map
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 FILES = {"a.yaml": config_map("a", {"version": "1"})}
 CHANGED = {"a.yaml": config_map("a", {"version": "2"})}
@@ -148,7 +148,8 @@ def test_a_suspended_kustomization_does_nothing_until_it_is_resumed(flux, api):
     source.update({"app/a.yaml": CHANGED["a.yaml"]})
     app.request_reconcile()
     witness.wait_ready()
-    consistently(lambda: api.get("ConfigMap", "a")["data"] == {"version": "1"}, 0.5)
+    witness.reconcile()
+    assert api.get("ConfigMap", "a")["data"] == {"version": "1"}
     assert app.status["lastAppliedRevision"] == first
 
     app.patch(suspend=False)

@@ -3,7 +3,7 @@
 from kustos.localcluster.crds import schemaless_crd
 from tests.cluster.extensions.helpers import edit, maps, present, value_of
 from tests.support.manifests import config_map, manifest
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 WATCH, REPORT, PLAN = {"kustos/drift": "watch"}, {"kustos/drift": "report"}, {"kustos/plan": "true"}
 
@@ -38,8 +38,12 @@ def test_watch_leaves_what_is_pruned_opted_out_ignored_or_suspended(flux, api):
 
     app.patch(suspend=True)
     app.wait_event(reason="Suspended")
+    flux.deploy(maps("w"), name="witness", annotations=WATCH)
     edit(api, "a")
-    consistently(lambda: value_of(api, "a") == "edited")
+    edit(api, "w")
+    eventually(lambda: value_of(api, "w") == "value")
+    app.reconcile()
+    assert value_of(api, "a") == "edited"
 
 
 def test_watch_backs_off_from_a_rival_and_names_it(flux, api, shown):

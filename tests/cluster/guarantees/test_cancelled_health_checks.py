@@ -2,7 +2,6 @@
 
 from tests.cluster.guarantees.helpers import config_maps
 from tests.support.manifests import deployment
-from tests.support.waiting import consistently
 
 
 def web(image):
@@ -21,7 +20,8 @@ def test_each_commit_ends_the_wait_and_the_last_runs_once(flux, api):
     api.roll_out("web")
     app.wait_ready()
     app.wait_event("Health checks canceled")
-    consistently(lambda: app.status["history"][0]["totalReconciliations"] == 1)
+    flux.deploy(config_maps("witness"), name="witness").reconcile()
+    assert app.status["history"][0]["totalReconciliations"] == 1
     assert api.get("Deployment", "web")["spec"]["template"]["spec"]["containers"][0]["image"] == "app:5"
 
 

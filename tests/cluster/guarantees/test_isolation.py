@@ -1,9 +1,9 @@
 """Whatever is slow delays only its own Kustomization. Each test blocks more runs than there are workers."""
 
 import contextlib
-import sys
 
 from tests.cluster.guarantees.helpers import config_maps
+from tests.support.controller import with_constants
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, secret
 from tests.support.remotes import http_server
@@ -121,11 +121,8 @@ def test_every_wait_ends_by_its_deadline(flux, api, proxy, remote, tmp_path):
 
 def test_healthz_fails_while_the_scheduler_makes_no_progress(flux, proxy):
     """The controller's patience of ten minutes is shortened to a second."""
-    impatient = (
-        "import runpy, kustos.scheduler.runner as runner; runner.STUCK_AFTER, runner.TICK = 1, 0.1;"
-        "runpy.run_module('kustos', run_name='__main__')"
-    )
-    program = None if flux.is_upstream else [sys.executable, "-c", impatient, "controller"]
+    impatient = with_constants({"kustos.scheduler.runner.STUCK_AFTER": 1, "kustos.scheduler.runner.TICK": 0.1})
+    program = None if flux.is_upstream else impatient
     controller = flux.start_controller("--concurrent=1", kubeconfig=proxy.kubeconfig, program=program)
     with proxy.delay(plural="configmaps", dry_run=True) as fault:
         slow = start_slow(flux, config_maps)

@@ -1,11 +1,16 @@
 """How often a failure is retried, and alerted."""
 
 import itertools
+import re
 
 from tests.cluster.guarantees.helpers import child, config_maps
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
+
+
+def reconciliations_begun(controller):
+    return float(re.search(r"^workqueue_queue_duration_seconds_count\S* (\S+)", controller.metrics(), re.M)[1])
 
 
 def test_failures_of_every_step_wait_for_the_retry_interval(flux, proxy, alerts):
@@ -19,7 +24,11 @@ def test_failures_of_every_step_wait_for_the_retry_interval(flux, proxy, alerts)
         "prune": pruning,
     }
     eventually(lambda: all(map(alerts, failing)), what="an alert from each")
-    consistently(lambda: len(alerts()) == len(failing), 3)
+    flux.deploy(config_maps("witness"), name="witness").reconcile()
+    assert len(alerts()) == len(failing)
+    for name in failing:
+        (failure,) = flux.controller.logs(name=name, level="error")
+        assert failure["msg"].endswith("next try in 1h0m0s")
 
 
 def test_retries_come_at_the_retry_interval(flux, proxy):
@@ -46,8 +55,11 @@ def test_a_folder_removed_with_its_kustomization_gives_no_error(flux, api, proxy
     parent.wait_ready()
     # The children see the commit before the parent has deleted them.
     with proxy.delay(verb="delete", plural="kustomizations") as fault:
+        before = reconciliations_begun(flux.controller)
         source.commit(kept)
         fault.wait_hit()
-        consistently(lambda: not alerts(), 1.5, "no alert")
+        # The parent's, and two of each child, whose first has therefore ended.
+        eventually(lambda: alerts() or reconciliations_begun(flux.controller) >= before + 5)
+        assert not alerts()
     eventually(lambda: (api.names(KIND), api.names("ConfigMap")) == ({"parent"}, {"kept"}))
     assert alerts() == flux.controller.logs(level="error") == []

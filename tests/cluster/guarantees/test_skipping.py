@@ -135,8 +135,7 @@ def test_a_withdrawn_right_is_noticed(flux, api, proxy, until):
     api.delete("RoleBinding", "tenant")
     eventually(lambda: not allowed())
     if until == "the verify interval":
-        time.sleep(3)
-        next_run(proxy, app)
+        eventually(lambda: next_run(proxy, app), what="a reconciliation that verifies")
     elif until == "a request":
         app.reconcile()
     else:

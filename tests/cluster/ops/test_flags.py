@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.manifests import config_map, manifest, secret
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.parity
 
@@ -36,7 +36,8 @@ def test_shards_divide_the_kustomizations_and_hand_one_over(flux, api):
     plain = flux.kustomization(source, name="plain", path="one")
     sharded = flux.kustomization(source, name="sharded", path="two", labels={SHARD: "shard1"})
     plain.wait_ready()
-    consistently(lambda: untouched(sharded), 0.5)
+    plain.reconcile()  # By now the controller has heard of both.
+    assert untouched(sharded)
 
     shard = flux.start_controller(f"--watch-label-selector={SHARD} in (shard1)")
     sharded.wait_ready()
@@ -121,6 +122,7 @@ def test_which_configs_are_watched(flux, api, disabled):
     flux.deploy({"a.yaml": config_map("a", {"key": "${value}"})}, postBuild=post_build).reconcile()
     api.patch("ConfigMap", "vars", {"data": {"value": "two"}})
     if disabled:
-        consistently(lambda: api.get("ConfigMap", "a")["data"] == {"key": "one"})
+        flux.deploy({"w.yaml": config_map("witness")}, name="witness").reconcile()
+        assert api.get("ConfigMap", "a")["data"] == {"key": "one"}
     else:
         eventually(lambda: api.get("ConfigMap", "a")["data"] == {"key": "two"})

@@ -11,7 +11,8 @@ from kustos.api.previous_values import with_previous_values
 from kustos.kube.client import Cluster
 from kustos.kube.errors import ApiError
 from kustos.kube.kubeconfig import load_config
-from tests.support.manifests import manifest
+from tests.support.manifests import manifest, secret
+from tests.support.waiting import eventually
 
 OLD, NEW = "first-Zq81xkPw", "second-Hm42vbTy"
 
@@ -45,3 +46,23 @@ async def test_refused_change_of_a_pod(changed, flux, api):
     assert masker.mask(f"password {OLD} is used") == "password *** is used"
     defaults = "ClusterFirst, /dev/termination-log, registry.example/shop"
     assert masker.mask(defaults) == defaults
+
+
+def test_a_rotated_value_reaches_no_status_event_or_log_even_after_a_restart(flux, api):
+    api.apply(manifest("v1", "ServiceAccount", "default", {}))
+    api.create(secret("values", {"PASSWORD": OLD}))
+    post_build = {"substituteFrom": [{"kind": "Secret", "name": "values"}]}
+    app = flux.deploy({"pod.yaml": pod({"value": "postgres://me:${PASSWORD}@db"})}, postBuild=post_build)
+    api.patch("Secret", "values", {"stringData": {"PASSWORD": NEW}})
+
+    def assert_masked_in_refusal(number):
+        status = app.reconcile()["status"]
+        eventually(lambda: sum(each["count"] for each in app.events() if each["type"] == "Warning") >= number)
+        for text in (json.dumps(status), json.dumps(app.events()), flux.controller.log_text):
+            assert "pod updates may not change fields" in text
+            assert OLD not in text
+            assert NEW not in text
+
+    assert_masked_in_refusal(1)
+    flux.controller.restart()
+    assert_masked_in_refusal(2)
