@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 from kustos.api import names
+from kustos.api.backoff import backoff
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
 from kustos.api.names import Reason
@@ -65,7 +66,7 @@ class Runner:
         await self.edit(ks, spec, {names.REQUESTED_AT: token, **(annotations or {})})
         if self._timeout is None or not wait:
             return "has been asked to reconcile"
-        pause = FIRST_PAUSE
+        polls = 0
         while True:
             obj = await self._read(KUSTOMIZATIONS, ks.key)
             if obj is None or obj["metadata"]["uid"] != ks.metadata.uid:
@@ -80,7 +81,7 @@ class Runner:
                 return result
             self._report(f"{ks.key}: {short_revision(summary.message)}")
             hint = f"{summary.phase}: {summary.message}; see {kustos_command('why', ks.key)}"
-            pause = await self._pause(pause, f"no result of the run, and it is {hint}")
+            polls = await self._pause(polls, f"no result of the run, and it is {hint}")
 
     async def _result(self, ks: Kustomization, summary: Summary, handled: bool, deleting: str | None) -> str | None:
         if summary.phase is Phase.SUSPENDED and not in_plan_mode(ks):
@@ -108,7 +109,7 @@ class Runner:
         if kind == "ExternalArtifact":  # What produces it takes no requests through it.
             return
         resource = await self.access.local.discovery.find(names.SOURCE_GROUP, kind)
-        token, pause = _now(), FIRST_PAUSE
+        token, polls = _now(), 0
         source: Json | None = await self._patch(
             resource, key, {"metadata": {"annotations": {names.REQUESTED_AT: token}}}
         )
@@ -121,14 +122,15 @@ class Runner:
                     raise ActionFailed(f"its source {kind}/{key} failed: {failure.message}")
                 return
             self._report(f"Fetching {kind}/{key}")
-            pause = await self._pause(pause, f"its source {kind}/{key} has not been fetched")
+            polls = await self._pause(polls, f"its source {kind}/{key} has not been fetched")
             source = await self._read(resource, key)
 
-    async def _pause(self, pause: float, complaint: str) -> float:
+    async def _pause(self, polls: int, complaint: str) -> int:
+        """Waits before the next poll, and returns the new count of polls."""
         if asyncio.get_running_loop().time() > self._deadline:
             raise ActionFailed(f"timed out after {self._timeout:g}s: {complaint}")
-        await asyncio.sleep(pause)
-        return min(pause * 1.3, LONGEST_PAUSE)
+        await asyncio.sleep(backoff(polls, FIRST_PAUSE, LONGEST_PAUSE))
+        return polls + 1
 
     async def _read(self, resource: Resource, key: Key) -> Json | None:
         async with self._slots:
