@@ -45,7 +45,9 @@ FIELDS: dict[str, Facts] = {
         "gathered recursively."
     ),
     "spec.interval": _field("Time between two runs when nothing changes, give or take the jitter.", pattern=_DURATION),
-    "spec.retryInterval": _field("Time from a failed run to the next; by default the interval.", pattern=_DURATION),
+    "spec.retryInterval": _field(
+        "Time from a failed reconciliation to the next; by default the interval.", pattern=_DURATION
+    ),
     "spec.timeout": _field(
         "Limit on building, applying and waiting for health. By default the interval less 30s; never under 30s.",
         pattern=_DURATION,
@@ -103,7 +105,7 @@ FIELDS: dict[str, Facts] = {
     "spec.decryption.serviceAccountName": _field(
         "ServiceAccount whose workload identity asks the key service. Needs the ObjectLevelWorkloadIdentity gate."
     ),
-    "spec.dependsOn": _field("Kustomizations that must be ready before this one runs."),
+    "spec.dependsOn": _field("Kustomizations that must be ready before this one is reconciled."),
     "spec.dependsOn[]": {"required": ["name"]},
     "spec.dependsOn[].name": _field("Name of the dependency."),
     "spec.dependsOn[].namespace": _field("Namespace of the dependency; by default this Kustomization's."),
@@ -149,9 +151,9 @@ FIELDS: dict[str, Facts] = {
     "status": _field("What the controller last saw and did.", default={"observedGeneration": -1}),
     "status.observedGeneration": _field("The generation that was last reconciled; -1 before the first."),
     "status.lastHandledReconcileAt": _field("The reconcile.fluxcd.io/requestedAt value that was last acted on."),
-    "status.lastAppliedRevision": _field("The source revision of the last run that succeeded."),
+    "status.lastAppliedRevision": _field("The source revision of the last reconciliation that succeeded."),
     "status.lastAppliedOriginRevision": _field("The revision, such as a commit, that its artifact was made from."),
-    "status.lastAttemptedRevision": _field("The source revision of the last run, whatever its result."),
+    "status.lastAttemptedRevision": _field("The source revision of the last reconciliation, whatever its result."),
     "status.conditions": _field("The conditions Ready, Reconciling, Stalled and Healthy."),
     "status.conditions[]": {"required": ["lastTransitionTime", "message", "reason", "status", "type"]},
     "status.conditions[].type": _field(
@@ -188,8 +190,8 @@ FIELDS: dict[str, Facts] = {
     "status.history[].digest": _field("Digest of the built objects."),
     "status.history[].firstReconciled": _field("When this result was first reached.", format="date-time"),
     "status.history[].lastReconciled": _field("When it was last reached.", format="date-time"),
-    "status.history[].lastReconciledDuration": _field("How long that last run took."),
-    "status.history[].lastReconciledStatus": _field("The reason with which that run ended."),
+    "status.history[].lastReconciledDuration": _field("How long that last reconciliation took."),
+    "status.history[].lastReconciledStatus": _field("The reason with which that reconciliation ended."),
     "status.history[].totalReconciliations": _field("How many runs had this result."),
-    "status.history[].metadata": _field("The revision and origin revision of that run."),
+    "status.history[].metadata": _field("The revision and origin revision of that reconciliation."),
 }

@@ -23,7 +23,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """To the microsecond."""
+    """Returns a duration as Go prints it, to the microsecond."""
     micros = round(abs(seconds) * 1e6)
     if micros == 0:
         return "0s"

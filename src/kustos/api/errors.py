@@ -78,7 +78,7 @@ class UnknownAwaitedKind(ReconcileError):
 
 
 class Stalled(ReconcileError):
-    """No retry can help: only an edit of the Kustomization or of the controller's flags."""
+    """A failure that no retry can mend, but only an edit of the Kustomization or of the controller's flags."""
 
 
 class StalledByFlag(Stalled):
@@ -102,5 +102,5 @@ class InvalidAnnotation(Stalled):
 
 
 def describe(error: BaseException) -> str:
-    """Never empty, although `str(TimeoutError())` is."""
+    """Returns an error's text. It is never empty, although `str(TimeoutError())` is."""
     return str(error).strip() or type(error).__name__

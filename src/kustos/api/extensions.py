@@ -109,7 +109,7 @@ def extension_annotations(ks: Kustomization) -> dict[str, str]:
 
 
 def extension_settings(ks: Kustomization) -> dict[str, str]:
-    """Without those that serve once, which the controller itself removes."""
+    """Returns the `kustos/` annotations, except those that serve once, which the controller itself removes."""
     return {key: value for key, value in extension_annotations(ks).items() if key not in (APPROVE_PRUNE, IGNORE_WINDOW)}
 
 

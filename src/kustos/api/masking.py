@@ -148,7 +148,7 @@ def _to_bytes(value: str) -> bytes:
 
 
 def _embedded_base64(raw: bytes) -> Iterator[str]:
-    """What the value becomes inside a longer base64 text, at each of the three alignments."""
+    """Yields what the value becomes inside a longer base64 text, at each of the three alignments."""
     for skip in range(3):
         whole_groups = (len(raw) - skip) // 3 * 3
         if whole_groups >= _ANYWHERE:
@@ -186,7 +186,7 @@ def _is_quoted_value(text: str, start: int, end: int) -> bool:
 
 
 def _abbreviations(text: str, spellings: frozenset[str]) -> Iterator[Span]:
-    """Quoted openings of a secret, as in go-yaml's "cannot unmarshal !!str `hunter2...`"."""
+    """Yields quoted openings of a secret, as in go-yaml's "cannot unmarshal !!str `hunter2...`"."""
     for match in _ELLIPSIS.finditer(text):
         opening = match.group(1).rstrip("\ufffd")  # the cut may split a character
         if any(spelling.startswith(opening) for spelling in spellings):
@@ -194,7 +194,7 @@ def _abbreviations(text: str, spellings: frozenset[str]) -> Iterator[Span]:
 
 
 def _quoted_parts(text: str, passwords: str) -> Iterator[Span]:
-    """What a parser picks out of a password that it took for syntax, as in "unknown anchor 'hunter2'"."""
+    """Yields what a parser picks out of a password that it took for syntax, as in "unknown anchor 'hunter2'"."""
     for match in _QUOTED.finditer(text) if passwords else ():
         part = match.group(1)
         if (part if len(part) >= _ANYWHERE else f"*{part}") in passwords:
@@ -202,7 +202,10 @@ def _quoted_parts(text: str, passwords: str) -> Iterator[Span]:
 
 
 def _fragments(text: str, secrets: str) -> Iterator[Span]:
-    """The runs that the text shares with a secret. Each holds a half-run that starts at a multiple of its length."""
+    """Yields the runs that the text shares with a secret.
+
+    Each holds a half-run that starts at a multiple of its length.
+    """
     half = _RUN // 2
     runs: Container[str] = secrets
     halves: Container[str] = secrets

@@ -56,7 +56,7 @@ def timestamp(seconds: float | None = None) -> str:
 
 
 def split_api_version(api_version: str) -> tuple[str, str]:
-    """The group and the version."""
+    """Returns the group and the version."""
     group, _, version = api_version.rpartition("/")
     return group, version
 

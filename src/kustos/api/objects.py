@@ -79,7 +79,10 @@ class DesiredObject(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, obj: Json, ignored_paths: Iterable[str] = ()) -> "DesiredObject":
-        """`ignored_paths` are the JSON pointers of the `spec.ignore` rules that select the object."""
+        """Makes one from a rendered object.
+
+        `ignored_paths` are the JSON pointers of the `spec.ignore` rules that select the object.
+        """
         body = msgspec.json.encode(obj, order="deterministic")
         paths = tuple(ignored_paths)
         digest = hashlib.blake2b(body + "\0".join(paths).encode(), digest_size=16).digest()

@@ -137,7 +137,7 @@ def prune_record(ks: Kustomization) -> PruneRecord:
 
 
 def _from_format_1(ks: Kustomization) -> PruneRecord:
-    """Format 1 kept a held prune as the Ready message, with the objects last in the inventory."""
+    """Reads the first format, which kept a held prune as the Ready message, with the objects last in the inventory."""
     ready = ks.status.condition(READY)
     headline = _FORMAT_1_HEADLINE.match(ready.message) if ready and ready.reason == Reason.PRUNE_FAILED else None
     if headline is None:

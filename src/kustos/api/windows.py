@@ -53,7 +53,7 @@ class Windows:
         return cls(tuple(map(Window.parse, lines or [""])))
 
     def closed_until(self, now: datetime) -> datetime | None:
-        """None while any window is open."""
+        """Returns when the next window opens, or None while any window is open."""
         now = now.astimezone(UTC)
         earliest = min((each.opening_after(now - each.length) for each in self.windows), key=datetime.timestamp)
         return earliest if earliest.astimezone(UTC) > now else None

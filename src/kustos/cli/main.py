@@ -71,5 +71,5 @@ def main() -> None:
 
 
 def controller_main() -> None:
-    """The entry point named `kustomize-controller`, which takes the controller's flags directly."""
+    """Runs the controller with the process's arguments. This is the entry point named `kustomize-controller`."""
     group(["controller", *sys.argv[1:]], prog_name="kustos")

@@ -49,7 +49,7 @@ def echo(text: str = "", *, err: bool = False, nl: bool = True) -> None:
 
 
 def echo_data(value: Any, output: str) -> None:
-    """As JSON or YAML."""
+    """Prints a value as JSON or YAML."""
     import msgspec
 
     encoded = msgspec.json.encode(value)
@@ -90,7 +90,7 @@ def age(timestamp: str | None) -> str:
 
 @contextlib.contextmanager
 def progress(text: str) -> Iterator[Callable[[str], None]]:
-    """A spinner on standard error, which leaves no trace. Yields a function that changes its text."""
+    """Shows a spinner on standard error, which leaves no trace. Yields a function that changes its text."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -105,7 +105,10 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
 
 
 def log_warnings_only() -> None:
-    """The watcher logs as the controller would, which is not for a command's standard output."""
+    """Silences log lines below a warning.
+
+    The watcher logs as the controller would, which is not for a command's standard output.
+    """
     import logging
 
     import structlog

@@ -72,7 +72,7 @@ _MANY = (
 
 
 def output_option(*formats: str) -> Callable[[Command], Command]:
-    """The first format is the default."""
+    """Returns the decorator that adds `-o`. The first format is the default."""
     return click.option(
         "-o", "--output", type=click.Choice(formats), default=formats[0], show_default=True, help="The output format."
     )
@@ -100,7 +100,10 @@ def _complete_namespace(ctx: click.Context, _: click.Parameter, prefix: str) -> 
 
 
 def _completions(ctx: click.Context, prefix: str, ask: Callable[["Session"], Awaitable[list[str]]]) -> list[str]:
-    """A cluster that is slow or absent must neither hang the shell nor write to it."""
+    """Asks the cluster for completions.
+
+    A cluster that is slow or absent must neither hang the shell nor write to it.
+    """
     import asyncio
 
     try:

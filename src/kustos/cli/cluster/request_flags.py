@@ -17,7 +17,9 @@ def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
 
 
 def wait_options(command: Command) -> Command:
-    wait = click.option("--wait/--no-wait", default=True, show_default=True, help="Wait for the run's result.")
+    wait = click.option(
+        "--wait/--no-wait", default=True, show_default=True, help="Wait for the reconciliation's result."
+    )
     timeout = click.option(
         "--timeout", default="5m", show_default=True, callback=_seconds, metavar="DURATION", help="How long to wait."
     )
@@ -31,6 +33,6 @@ def selection_options(command: Command) -> Command:
 
 
 def require_selection(target: ConnectionFlags, names: tuple[str, ...], everything: bool) -> None:
-    """Leaving the names out must never mean all."""
+    """Refuses a command that selects nothing, since leaving the names out must never mean all."""
     if bool(names) == (everything or bool(target.selector)):
         raise click.UsageError("Give either names, or --all or -l.")

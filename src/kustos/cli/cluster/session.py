@@ -42,7 +42,7 @@ class Session:
         return Reader(self.access)
 
     def key(self, name: str) -> Key:
-        """From `NAME` or `NAMESPACE/NAME`."""
+        """Returns the key for `NAME` or `NAMESPACE/NAME`."""
         namespace, _, bare = name.rpartition("/")
         if namespace.lower().partition(".")[0] in ("ks", "kustomization", "kustomizations"):
             namespace = ""  # As kubectl, and `-o name`, spell it.
@@ -54,7 +54,7 @@ class Session:
         return as_kustomization(await self._named(self.key(name)))
 
     async def select(self, names: Sequence[str] = ()) -> list[Json]:
-        """Those named, or else all that the options take in."""
+        """Returns the Kustomizations that are named, or else all that the options take in."""
         if names and (self.target.all_namespaces or self.target.selector):
             raise Failure("give either names, or -A and -l")
         if names:
@@ -104,7 +104,7 @@ async def open_session(target: Selection, *, read_only: bool = False) -> AsyncIt
 
 
 def about_the_kind(error: KubeError) -> KubeError:
-    """For an error from a request for Kustomizations."""
+    """Rewords an error from a request for Kustomizations."""
     if isinstance(error, ApiError) and error.code == 404:
         return KubeError("this cluster does not serve Kustomizations; is Flux installed, and is the context right?")
     return error

@@ -109,7 +109,10 @@ async def _require_free_shard(config: "ClusterConfig", namespace: str, key: str)
 
 
 async def _apply(config: "ClusterConfig", objects: list[dict[str, Any]]) -> None:
-    """A dry run comes first, and no field is taken from another manager, so a Flux that is there stays whole."""
+    """Applies the manifests.
+
+    A dry run comes first, and no field is taken from another manager, so a Flux that is there stays whole.
+    """
     from kustos.api.meta import split_api_version
     from kustos.cli.controller.trial_manifests import MONITORING_API
     from kustos.kube.client import APPLY_PATCH, Cluster

@@ -26,9 +26,9 @@ def command(
     wait: bool,
     timeout: float,
 ) -> None:
-    """Run Kustomizations now, and wait for the result.
+    """Reconcile Kustomizations now, and wait for the result.
 
-    Exits with 1 if a run fails, or if a window or a pin keeps it from applying the source.
+    Exits with 1 if a reconciliation fails, or if a window or a pin keeps it from applying the source.
     """
     require_selection(target, names, everything)
     from kustos.actions.verbs import reconcile

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @cluster_options(many=True)
 @wait_options
 def command(target: ConnectionFlags, names: tuple[str, ...], everything: bool, wait: bool, timeout: float) -> None:
-    """Reconcile suspended Kustomizations again, and wait for the result. Exits with 1 if a run fails."""
+    """Reconcile suspended Kustomizations again, and wait for the result. Exits with 1 if one fails."""
     require_selection(target, names, everything)
     from kustos.actions.verbs import resume
     from kustos.cli.cluster.requests import Runs

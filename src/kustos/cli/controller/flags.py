@@ -20,7 +20,9 @@ GATES = {
     ),
     "CacheSecretsAndConfigMaps": Gate(False, "Needless: their contents are never held in a cluster-wide cache."),
     "CancelHealthCheckOnNewRevision": Gate(True, "A new revision ends a health wait. Off by default upstream."),
-    "DirectSourceFetch": Gate(False, "Read the source from the API server on every run, not from the watch."),
+    "DirectSourceFetch": Gate(
+        False, "Read the source from the API server on every reconciliation, not from the watch."
+    ),
     "DisableConfigWatchers": Gate(False, "Do not watch labelled ConfigMaps and Secrets."),
     "DisableFailFastBehavior": Gate(False, "Wait out the timeout even when an object has failed."),
     "DisableStatusPollerCache": Gate(True, "Needless: there is no status poller."),
@@ -207,7 +209,7 @@ OWN_FLAGS = [
         "verify-interval",
         DURATION,
         "1h",
-        "How often every object is dry-run even though nothing seems changed; 0 for every run.",
+        "How often every object is dry-run even though nothing seems changed; 0 for every reconciliation.",
     ),
 ]
 

@@ -16,7 +16,7 @@ Manifest = dict[str, Any]
 
 
 def manifests(namespace: str, image: str, controller_flags: Sequence[str] = ()) -> list[Manifest]:
-    """In an order in which they can be applied."""
+    """Returns the objects of an installation, in an order in which they can be applied."""
     labels = _LABELS | {"app.kubernetes.io/instance": namespace}
     role, lease_role, kept_role = f"kustos-{namespace}", "kustos-leader-election", "kustos-kept-revisions"
 
@@ -66,7 +66,7 @@ def rule(group: str, resources: list[str], verbs: list[str]) -> Manifest:
 
 
 def _controller_rules() -> list[Manifest]:
-    """What the controller does as itself."""
+    """Returns the RBAC rules for what the controller does as itself."""
     return [
         rule("kustomize.toolkit.fluxcd.io", ["kustomizations"], [*_READ, "patch"]),
         rule("kustomize.toolkit.fluxcd.io", ["kustomizations/status"], ["get", "patch"]),

@@ -59,7 +59,7 @@ DURATION = Value("duration", _parse_duration)
 
 
 def parse_flags(flags: Iterable[Flag], arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
-    """Every flag's value by its name, and the arguments that are not flags. Of two values the last wins."""
+    """Returns every flag's value by its name, and the arguments that are not flags. Of two values the last wins."""
     known = {flag.name: flag for flag in flags}
     values: dict[str, Any] = {
         name: [] if flag.repeatable else flag.value.parse(flag.default) for name, flag in known.items()

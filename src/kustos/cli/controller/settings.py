@@ -31,7 +31,7 @@ class Invocation:
 
 
 def interpret(arguments: Sequence[str], environment: Mapping[str, str]) -> Invocation:
-    """Raises FlagError or InvalidSettings."""
+    """Turns the controller's arguments and environment into its settings. Raises FlagError or InvalidSettings."""
     flags, others = parse_flags(FLAGS, arguments)
     gates = {name: gate.default for name, gate in GATES.items()}
     for given in flags["feature-gates"]:
