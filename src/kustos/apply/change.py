@@ -61,7 +61,7 @@ class Change:
 
     @property
     def outcome(self) -> str:
-        """In upstream's words, which filters on alerts may match."""
+        """What happened to the object, in upstream's words, which filters on alerts may match."""
         return str(Action.CREATED if self.action is Action.RECREATED else self.action)
 
     def __str__(self) -> str:

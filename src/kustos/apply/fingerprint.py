@@ -10,7 +10,10 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
 def fingerprint(metadata: Json) -> bytes:
-    """A hash, because the annotations of a Secret can hold its plaintext."""
+    """Returns a hash of the metadata that a drift would change.
+
+    It is a hash because a Secret's annotations can hold its plaintext.
+    """
     if metadata.get("generation"):
         owners = [entry for entry in metadata.get("managedFields") or () if not _is_bookkeeping(entry)]
         parts = [
@@ -23,7 +26,10 @@ def fingerprint(metadata: Json) -> bytes:
 
 
 def _is_bookkeeping(entry: Json) -> bool:
-    """An object's own controller moves the resourceVersion with status and finalizers, which are no drift."""
+    """Whether a managed-fields entry can be left out of the fingerprint.
+
+    An object's own controller moves the resourceVersion with status and finalizers, which are no drift.
+    """
     if entry.get("subresource") == "status":
         return True
     fields = entry.get("fieldsV1") or {}

@@ -101,7 +101,7 @@ def migration_patch(live: Json, api_version: str) -> list[Json]:
 
 
 def overruled_managers(live: Json, merged: Json, override_managers: Sequence[str]) -> tuple[str, ...]:
-    """Those that lose fields by our apply."""
+    """Returns the field managers that lose fields by our apply."""
     losers = (
         entry.get("manager", "")
         for entry in _entries(live)

@@ -166,7 +166,10 @@ class Failed:
 
 @dataclass(frozen=True)
 class Waiting:
-    """Nothing is wrong, but something else must happen first. With no reason, status does not show it."""
+    """The outcome when nothing is wrong, but something else must happen first.
+
+    With no reason, status does not show it.
+    """
 
     requeue: Requeue
     reason: Reason | None = None
@@ -183,7 +186,10 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Suspended:
-    """Nothing was applied. In plan mode, `plan` says what would have been, or `error` why that is not known."""
+    """The outcome for a suspended Kustomization.
+
+    In plan mode, `plan` says what would have been applied, or `error` why that is not known.
+    """
 
     plan: str = ""
     error: Exception | None = None

@@ -53,4 +53,4 @@ class DriftHandler:
         return ApplyMode.APPLY
 
     def after_apply(self, request: ReconcileRequest, changes: ChangeSet, report: Reporter) -> None:
-        """Is told what the apply found and did."""
+        """Takes note of what the apply found and did."""

@@ -46,7 +46,7 @@ class Defer:
 
 @dataclass(frozen=True)
 class PruneDecision:
-    """Each candidate is in exactly one of the first four fields."""
+    """The verdicts of one prune. Each candidate is in exactly one of the first four fields."""
 
     delete: Sequence[Candidate] = ()
     release: Mapping[Candidate, Release] = field(default_factory=dict)

@@ -175,7 +175,10 @@ def objects_of(ks: Kustomization) -> Iterable[ObjectRef]:
 
 
 def _raises_doubt(sibling: Unrenderable, earlier: Deferral | None, left_after: Position | None) -> bool:
-    """Doubt is judged once for each object, and then lasts for as long as that sibling stays broken."""
+    """Whether a broken sibling may have gained the object.
+
+    Doubt is judged once for each object, and then lasts for as long as that sibling stays broken.
+    """
     if earlier is None:
         return sibling.may_have_gained(left_after)
     if short_hash(sibling.kustomization.key) in earlier.waiting_on:

@@ -25,7 +25,7 @@ _log = structlog.get_logger()
 
 
 class Interrupted(Exception):
-    """Its text is the cause, which is empty at shutdown."""
+    """Ends a wait that has been cut short. Its text is the cause, which is empty at shutdown."""
 
 
 class WorkItem:
@@ -138,7 +138,10 @@ class Scheduler:
 
     @property
     def healthy(self) -> bool:
-        """False once work has waited for long with no worker changing hands, or the loop has stopped."""
+        """Whether work is moving.
+
+        False once it has waited for long with no worker changing hands, or the loop has stopped.
+        """
         return self._loop.time() - self._progressed_at < STUCK_AFTER
 
     def is_due(self, key: Key) -> bool:
@@ -156,7 +159,7 @@ class Scheduler:
             self._running[key][0].interrupt("")
 
     async def run(self) -> None:
-        """Until cancelled, which cancels the runs too."""
+        """Starts reconciliations until it is cancelled, which cancels them too."""
         try:
             while True:
                 self._wake.clear()
@@ -197,7 +200,7 @@ class Scheduler:
             raise
 
     def _start_workers(self) -> None:
-        """People's requests first, then runs that are back from a wait, then the queue."""
+        """Hands out the free workers: to people's requests first, then to those back from a wait, then to the queue."""
         while self.busy_workers < self._workers:
             self._progressed_at = self._loop.time()
             if self._resuming and (self._draining or not self.schedule.depth(Priority.REQUEST)):

@@ -58,7 +58,7 @@ class _Entry:
     state: State = State.PARKED
     priority: Priority = Priority.INTERVAL
     due: float = math.inf
-    # What has changed since the current run began, by cause.
+    # What has changed since the current reconciliation began, by cause.
     dirty: dict[str, Priority] | None = None
     removed: bool = False
     cause: str = ""
@@ -99,7 +99,7 @@ class Schedule:
             entry.priority = priority
 
     def absorb(self, key: Key, cause: str) -> None:
-        """The current run has just read this input, so its earlier changes need no further run."""
+        """Drops the pending changes of an input that the current reconciliation has just read."""
         if dirty := self._entries[key].dirty:
             dirty.pop(cause, None)
 

@@ -81,7 +81,7 @@ class RetryState:
 
 @dataclass(slots=True)
 class ObjectState:
-    """`manager.triggers` alone makes and drops it."""
+    """All that is kept in memory about one Kustomization. `manager.triggers` alone makes and drops it."""
 
     uid: str
     deadlines: Deadlines

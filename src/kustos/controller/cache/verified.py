@@ -21,7 +21,10 @@ class Verified(NamedTuple):
 
 
 class VerifiedCache:
-    """Written by whoever holds `ObjectState.writing`, and through `mark_healthy` by the health waiter."""
+    """The objects that the server has shown to be as desired.
+
+    Whoever holds `ObjectState.writing` writes it, and so does the health waiter, through `mark_healthy`.
+    """
 
     __slots__ = ("_healthy", "_objects", "_subject", "expires_at")
 

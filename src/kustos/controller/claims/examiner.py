@@ -111,7 +111,10 @@ class Examiner:
         )
 
     def _has_unknown_child(self, ks: Kustomization) -> bool:
-        """The watch may not yet have brought the children of a parent that has just finished."""
+        """Whether its inventory lists a Kustomization that the cache lacks.
+
+        The watch may not yet have brought the children of a parent that has just finished.
+        """
         return any(self._kustomizations.get(key) is None for key in child_keys(ks))
 
     async def _is_untouched(self, ks: Kustomization, unpacked: Unpacked) -> bool:

@@ -98,7 +98,7 @@ class ClaimLookahead:
         return Outlook(wants, unrenderable, artifact=own.artifact if own else None)
 
     async def successor_lists(self, ks: Kustomization) -> frozenset[ObjectRef]:
-        """For a deleted Kustomization that a parent renders again: the objects that it will apply once it is back."""
+        """Returns the objects that a deleted Kustomization will apply once it is back, if a parent renders it again."""
         if (own := await self._index_of(ks)) is None:
             return frozenset()
         # Its own source's index finds a parent that has not applied the revert yet.

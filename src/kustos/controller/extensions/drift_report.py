@@ -19,7 +19,7 @@ _DRIFTED = Gauge("kustos_drifted_objects", "Objects that differ from their sourc
 
 class DriftReporter(DriftHandler):
     def before_apply(self, request: ReconcileRequest, cluster: ClusterConnection, desired: DesiredState) -> ApplyMode:
-        """Only looks where this very revision, spec and render have been applied before."""
+        """Makes the apply a mere look where this very revision, spec and render have been applied before."""
         ks, history = request.kustomization, request.kustomization.status.history
         # Unlike the history, the log also knows of an apply that has not come to an end.
         log, ready = change_log(ks), ks.status.condition(READY)

@@ -71,7 +71,7 @@ def serve_probes(listener: socket.socket, *, healthy: Check, ready: Check) -> It
         do_HEAD = do_GET
 
         def log_message(self, format: str, *args: Any) -> None:
-            """Standard error carries JSON lines alone."""
+            """Logs nothing, because standard error carries JSON lines alone."""
 
     with _Server(listener.getsockname()[:2], Handler, bind_and_activate=False) as server:
         server.socket.close()

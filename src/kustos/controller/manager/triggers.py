@@ -40,7 +40,7 @@ class Triggers:
 
     @property
     def states(self) -> Mapping[Key, ObjectState]:
-        """One for each Kustomization of this shard."""
+        """The state of each Kustomization of this shard."""
         return self._states
 
     def kustomization_changed(self, key: Key, old: Kustomization | None, new: Kustomization | None) -> None:

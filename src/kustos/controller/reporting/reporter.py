@@ -76,7 +76,7 @@ _WAITING = "waiting"
 
 
 class Reporter:
-    """Told of each step of one reconciliation. It keeps them in a draft, and writes as seldom as it can.
+    """Reports the steps of one reconciliation. It keeps them in a draft, and writes as seldom as it can.
 
     A reconciliation that changes nothing writes status once, at its end. One that does change something writes before
     its first change as well, and one that must wait for health writes before the wait.

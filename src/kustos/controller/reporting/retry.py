@@ -31,7 +31,10 @@ class Retry:
 def next_retry(
     outcome: Outcome, ks: Kustomization, state: RetryState, settings: Settings, priority: Priority, jitter: float
 ) -> Retry:
-    """`priority` is that of the reconciliation that ended, and `jitter` a random number between -1 and 1."""
+    """Returns when to reconcile again.
+
+    `priority` is that of the reconciliation that ended, and `jitter` a random number between -1 and 1.
+    """
     interval = _after(ks.interval * (1 + jitter * settings.interval_jitter))
     match outcome:
         case Finalized() | Suspended(plan="", error=None):

@@ -41,7 +41,7 @@ def configure(level: str = "info", encoding: str = "json", stream: TextIO | None
 
 
 def reconciliation_context(name: str, namespace: str) -> AbstractContextManager[None]:
-    """Mark every line logged inside, by any package, as part of one run of this Kustomization."""
+    """Marks every line logged inside, by any package, as part of one reconciliation of this Kustomization."""
     return structlog.contextvars.bound_contextvars(name=name, namespace=namespace, reconcileID=str(uuid.uuid4()))
 
 

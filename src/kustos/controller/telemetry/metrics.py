@@ -35,22 +35,24 @@ _errors = Counter("controller_runtime_reconcile_errors_total", "Runs whose resul
     CONTROLLER
 )
 _run_time = Histogram(
-    "controller_runtime_reconcile_time_seconds", "Length of a run.", ["controller"], buckets=_RUN_BUCKETS
+    "controller_runtime_reconcile_time_seconds", "Length of a reconciliation.", ["controller"], buckets=_RUN_BUCKETS
 ).labels(CONTROLLER)
 _workers = Gauge("controller_runtime_max_concurrent_reconciles", "The value of --concurrent.", ["controller"]).labels(
     CONTROLLER
 )
-_active = Gauge("controller_runtime_active_workers", "Runs that hold a worker.", ["controller"]).labels(CONTROLLER)
+_active = Gauge("controller_runtime_active_workers", "Reconciliations that hold a worker.", ["controller"]).labels(
+    CONTROLLER
+)
 _depth = Gauge("workqueue_depth", "Kustomizations waiting for a worker.", list(_QUEUE)).labels(**_QUEUE)
 _adds = Counter("workqueue_adds_total", "Kustomizations put in the queue.", list(_QUEUE)).labels(**_QUEUE)
-_retries = Counter("workqueue_retries_total", "Runs that ended with a timer for the next.", list(_QUEUE)).labels(
-    **_QUEUE
-)
+_retries = Counter(
+    "workqueue_retries_total", "Reconciliations that ended with a timer for the next.", list(_QUEUE)
+).labels(**_QUEUE)
 _queue_time = Histogram(
     "workqueue_queue_duration_seconds", "Time spent waiting for a worker.", list(_QUEUE), buckets=_QUEUE_BUCKETS
 ).labels(**_QUEUE)
 _work_time = Histogram(
-    "workqueue_work_duration_seconds", "Length of a run.", list(_QUEUE), buckets=_QUEUE_BUCKETS
+    "workqueue_work_duration_seconds", "Length of a reconciliation.", list(_QUEUE), buckets=_QUEUE_BUCKETS
 ).labels(**_QUEUE)
 _run_starts: dict[object, float] = {}
 Gauge("workqueue_longest_running_processor_seconds", "Age of the oldest unfinished run.", list(_QUEUE)).labels(
@@ -69,7 +71,7 @@ class ObjectHistogram:
     """One histogram for each Kustomization, in a dozen doubles rather than a dozen locked Python objects."""
 
     NAME = "gotk_reconcile_duration_seconds"
-    HELP = "Length of a run, for each Kustomization."
+    HELP = "Length of a reconciliation, for each Kustomization."
     # Ten steps from 0.01 to 1800. A dashboard may select on `le`, so each is spelled as upstream prints it.
     BOUNDS = (
         *(0.01, 0.038363583488692544, 0.1471764538093883, 0.5646216173286169, 2.166090855590701),
@@ -91,7 +93,7 @@ class ObjectHistogram:
         self._cells.pop((name, namespace), None)
 
     def chunks(self) -> Iterator[bytes]:
-        """The text format, in pieces. Objects may come and go between two pieces."""
+        """Yields the text format, in pieces. Objects may come and go between two pieces."""
         yield f"# HELP {self.NAME} {self.HELP}\n# TYPE {self.NAME} histogram\n".encode()
         endings = [f',le="{bound}"}} ' for bound in (*self.BOUNDS, "+Inf")]
         keys = list(self._cells)

@@ -33,7 +33,7 @@ def sending_traces(environment: Mapping[str, str]) -> Iterator[None]:
 
 
 def _is_asked_for(environment: Mapping[str, str]) -> bool:
-    """Raises ValueError for an exporter or a protocol that kustos lacks."""
+    """Whether the environment turns tracing on. Raises ValueError for an exporter or a protocol that kustos lacks."""
     exporter = environment.get("OTEL_TRACES_EXPORTER", "").strip().lower()
     if environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true" or exporter == "none":
         return False

@@ -21,7 +21,10 @@ class ChangeFeed:
     def __init__(
         self, cluster: ClusterConnection, refs: Collection[ObjectRef], read_at: Callable[[ObjectRef], str]
     ) -> None:
-        """`read_at` returns the resourceVersion at which the wait last read an object."""
+        """Follows the changes of these objects.
+
+        `read_at` returns the resourceVersion at which the wait last read an object.
+        """
         self._cluster = cluster
         self._refs = refs
         self._read_at = read_at
