@@ -36,7 +36,7 @@ class Limits:
 
 
 def unpack(archive: IO[bytes], out: BinaryIO, limits: Limits) -> Index:
-    """Links are dropped. Raises ArtifactError."""
+    """Writes an archive's files to a pack, and returns their index. Links are dropped. Raises ArtifactError."""
     pack = PackWriter(out)
     try:
         with gzip.GzipFile(fileobj=archive, mode="rb") as decompressed:

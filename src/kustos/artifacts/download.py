@@ -46,7 +46,10 @@ class Downloader:
         self._session: Session | None = None
 
     async def fetch(self, url: str, digest: str, into: IO[bytes], on_retry: Callable[[str], None]) -> None:
-        """`into` ends up holding exactly the bytes that have this digest. Raises ArtifactError."""
+        """Downloads into `into`, which ends up holding exactly the bytes that have this digest.
+
+        Raises ArtifactError.
+        """
         algorithm, expected = _parse_digest(digest)
         address = _address(url)
         shown = address.with_user(None).with_query(None)
@@ -111,7 +114,7 @@ class Downloader:
 
 
 def _cause(error: Exception) -> str:
-    """Without the URL that some of aiohttp's errors quote, whose query may be a signature."""
+    """Returns an error's text without the URL that some of aiohttp's errors quote, whose query may be a signature."""
     return re.sub(r",? ?url=\S+", "", describe(error))
 
 

@@ -34,7 +34,7 @@ _DISK = Gauge("kustos_artifact_cache_bytes", "Disk space that artifacts take.")
 
 @dataclass(slots=True, eq=False)
 class Unpacked:
-    """`root` is a pack, which `tree.pack.PackedTree` reads."""
+    """An artifact on disk. `root` is a pack, which `tree.pack.PackedTree` reads."""
 
     root: Path
     index: Index
@@ -99,7 +99,10 @@ class ArtifactStore:
 
     @contextlib.asynccontextmanager
     async def open(self, source_uid: str, artifact: Artifact, *, timeout: float) -> AsyncIterator[Unpacked]:
-        """Raises ArtifactError, which is ArtifactMissing where the server answers 404."""
+        """Yields the artifact, after downloading it if need be.
+
+        Raises ArtifactError, which is ArtifactMissing where the server answers 404.
+        """
         deadline = asyncio.get_running_loop().time() + timeout
         entry = next((each for each in self._entries.get(source_uid, ()) if each.serves(artifact)), None)
         (_HITS if entry else _MISSES).inc()
@@ -114,7 +117,7 @@ class ArtifactStore:
             self._tidy(entry)
 
     def forget(self, source_uid: str) -> None:
-        """The source is gone. What is in use or still downloading is removed afterwards."""
+        """Drops the artifacts of a source that is gone. What is in use or still downloading is removed afterwards."""
         self._latest.pop(source_uid, None)
         for entry in self._entries.pop(source_uid, ()):
             self._tidy(entry)

@@ -133,7 +133,10 @@ def _controller_keys(region: str) -> Expiring[AwsKeys]:
 
 @cache
 def _session() -> Any:
-    """Shared for the API models that it has loaded. Each client is given keys of its own."""
+    """Returns the one SDK session, which is shared for the API models that it has loaded.
+
+    Each client gets keys of its own.
+    """
     import boto3
 
     return boto3.Session()
@@ -173,7 +176,9 @@ def _sender() -> Any:
 
 
 def _eks_token(keys: AwsKeys, region: str, cluster: str) -> str:
-    """A signed request for our identity, which the cluster sends to STS. The signature covers the cluster's name."""
+    """Returns a signed request for our identity, which the cluster sends to STS. The signature covers the cluster's
+    name.
+    """
     from botocore.auth import SigV4QueryAuth
     from botocore.awsrequest import AWSRequest
     from botocore.credentials import Credentials

@@ -217,7 +217,10 @@ def _login() -> dict[str, Any]:
 
 
 def _controller_credential() -> Any:
-    """The first that is configured. Unlike the SDK's default chain, this never runs a program such as `az`."""
+    """Returns the first of the controller's credentials that is configured.
+
+    Unlike the SDK's default chain, this never runs a program such as `az`.
+    """
     from azure.identity import EnvironmentCredential, ManagedIdentityCredential, WorkloadIdentityCredential
 
     env = os.environ

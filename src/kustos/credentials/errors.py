@@ -6,7 +6,7 @@ class CredentialError(Exception):
 
 
 class ServiceUnreachable(CredentialError):
-    """No answer came in time."""
+    """A service gave no answer in time."""
 
     transient = True
 

@@ -8,7 +8,7 @@ from kustos.yamlio.reader import load_first_yaml11
 
 
 def read_fields(data: bytes) -> dict[str, str]:
-    """Plain fields by lower-case name, since Go matches names in any case. An error quotes nothing."""
+    """Returns plain fields by lower-case name, since Go matches names in any case. An error quotes nothing."""
     try:
         fields = load_first_yaml11(data, "credentials")
     except YamlError as error:
@@ -19,7 +19,7 @@ def read_fields(data: bytes) -> dict[str, str]:
 
 
 def decode_base64(text: str, what: str) -> bytes:
-    """Either alphabet, padded or not."""
+    """Decodes base64 of either alphabet, padded or not."""
     try:
         return base64.urlsafe_b64decode(text + "==")
     except ValueError:

@@ -56,7 +56,7 @@ async def request_json(
 
 
 def text_at(answer: Any, *path: str) -> str:
-    """The string at `path` in a service's answer."""
+    """Returns the string at `path` in a service's answer."""
     for step in path:
         answer = answer.get(step) if isinstance(answer, dict) else None
     if not isinstance(answer, str) or not answer:
@@ -83,7 +83,10 @@ class _Complaint(msgspec.Struct):
 
 
 def _answer(status: int, data: bytes) -> Json:
-    """Of a refusal only the known fields are quoted, so that a status cannot be used to read internal pages."""
+    """Returns a service's answer, or raises its refusal.
+
+    Of a refusal only the known fields are quoted, so that a status cannot be used to read internal pages.
+    """
     try:
         if 200 <= status < 300:
             return msgspec.json.decode(data, type=dict[str, Any])

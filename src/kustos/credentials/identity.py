@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Identity:
-    """Serves one run. It reads the ServiceAccount only when a token is wanted, since most runs need none."""
+    """Serves one reconciliation. It reads the ServiceAccount only when a token is wanted, since most need none."""
 
     def __init__(self, client: Client, tokens: ExpiringCache, namespace: str, account_name: str) -> None:
         self.client = client
@@ -33,11 +33,11 @@ class Identity:
         self._used: set[Hashable] = set()
 
     def without_account(self) -> "Identity":
-        """For a tenant's own credentials, which work whether or not the ServiceAccount exists."""
+        """Returns the identity for a tenant's own credentials, which work whether or not the ServiceAccount exists."""
         return Identity(self.client, self._tokens, self.namespace, "")
 
     async def account(self) -> ObjectMeta | None:
-        """None where the controller's own identity is used."""
+        """Returns the ServiceAccount's metadata, or None where the controller's own identity is used."""
         if self.account_name and self._account is None:
             key = Key(self.namespace, self.account_name)
             try:
@@ -48,7 +48,7 @@ class Identity:
         return self._account
 
     async def cached(self, purpose: Hashable, fetch: Callable[[], Awaitable[Expiring[T]]]) -> Expiring[T]:
-        """A token of this identity. It is not reused once the account is replaced or annotated otherwise."""
+        """Returns a token of this identity. It is not reused once the account is replaced or annotated otherwise."""
         account = await self.account()
         owner = account and (account.uid, frozenset((account.annotations or {}).items()))
         key = (self.namespace, owner, purpose)
@@ -76,7 +76,7 @@ class Identity:
         raise CredentialError(f"the controller runs as '{user}', which is not a service account")
 
     async def kubernetes_token(self, audiences: Sequence[str]) -> Expiring[str]:
-        """A new token of the ServiceAccount, good for these audiences alone."""
+        """Returns a new token of the ServiceAccount, good for these audiences alone."""
         key = await self.account_key()
         request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"audiences": audiences}}
         try:

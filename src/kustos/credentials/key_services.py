@@ -1,4 +1,4 @@
-"""Answer one run's requests for the data keys that only a key service can open."""
+"""Answer one reconciliation's requests for the data keys that only a key service can open."""
 
 import math
 from collections.abc import Hashable
@@ -26,7 +26,7 @@ class KeyServices:
         answers: ExpiringCache,
         scope: Hashable,
     ) -> None:
-        """Only runs with the same `scope` share answers."""
+        """Serves one reconciliation. Only those with the same `scope` share answers."""
         self._identity = identity
         self._material = material
         self._vault_config = vault_config
@@ -36,7 +36,7 @@ class KeyServices:
         self._retried_in_vain: set[str] = set()
 
     async def unwrap(self, key: WrappedKey) -> bytes:
-        """A service that is down costs a run one wait, however many files name it."""
+        """Has a key service decrypt a data key. A service that is down costs one wait, however many files name it."""
 
         async def fetch() -> Expiring[bytes]:
             if problem := self._unreachable.get(key.recipient):

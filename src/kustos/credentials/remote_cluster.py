@@ -17,7 +17,7 @@ from kustos.network.tls import Tls
 
 
 async def _generic_access(target: Target, identity: Identity) -> Expiring[Access]:
-    """The remote cluster trusts this one's issuer, so a ServiceAccount's token is all that it takes."""
+    """Returns a ServiceAccount's token as the access to a remote cluster that trusts this one's issuer."""
     if not target.address:
         raise CredentialError("the generic provider needs the cluster's 'address'")
     canonical_address(target.address)
@@ -45,7 +45,7 @@ class RemoteCluster:
         self._config: ClusterConfig | None = None
 
     async def config(self) -> ClusterConfig:
-        """Reads the ServiceAccount again, so that a deleted one ends the access at the next run."""
+        """Reads the ServiceAccount again, so that a deleted one ends the access at the next reconciliation."""
         await self._renew()
         if self._config is None:
             address, authority, _ = self._access

@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 async def call_sdk(extra: str, tenant: str, what: str, call: Callable[[], T]) -> T:
-    """`call` imports the SDK itself, so that this too is off the loop. `extra` is the one that installs it."""
+    """Calls a cloud SDK in a thread.
+
+    `call` imports the SDK itself, so that this too is off the loop. `extra` is the one that installs it.
+    """
     slots = _tenant_slots.setdefault(tenant, asyncio.Semaphore(_THREADS_PER_TENANT))
     try:
         async with asyncio.timeout(DEADLINE):
@@ -50,12 +53,12 @@ def _http_status(error: Exception) -> int | None:
 
 
 def brief(message: str) -> str:
-    """One line of a service's complaint, without any signed token that it quotes."""
+    """Returns one line of a service's complaint, without any signed token that it quotes."""
     return " ".join(_JWT.sub("***", message).split())
 
 
 def _in_thread(call: Callable[[], T], on_end: Callable[[], None]) -> asyncio.Future[T]:
-    """An executor's threads are joined at exit, and a stuck call would delay it. These are daemons."""
+    """Runs a call in a daemon thread. An executor's threads are joined at exit, and a stuck call would delay that."""
     loop = asyncio.get_running_loop()
     future: asyncio.Future[T] = loop.create_future()
 

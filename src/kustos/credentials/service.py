@@ -70,14 +70,17 @@ class Credentials:
         account_name = spec.service_account_name or self._settings.default_decryption_service_account
         credentials_id = hashlib.sha256(msgspec.json.encode([namespace, account_name, sorted(entries.items())]))
         keys = msgspec.structs.replace(age, pgp=tuple(material.pgp), credentials_id=credentials_id.hexdigest())
-        # Whoever asks for a run expects a revoked key to fail at once.
+        # Whoever asks for a reconciliation expects a revoked key to fail at once.
         scope = (ks.metadata.uid, ks.metadata.generation, ks.metadata.annotation(REQUESTED_AT), keys.credentials_id)
         identity = Identity(self._client, self._tokens, namespace, account_name)
         services = KeyServices(identity, material, self._ours(self._settings.vault_configmap), self._answers, scope)
         return Decryption(keys, services.unwrap, material.secrets)
 
     async def cluster_config(self, ks: Kustomization) -> ClusterConfig:
-        """For `kubeConfig.configMapRef`. The same object comes back while nothing but the token has changed."""
+        """Returns the connection for `kubeConfig.configMapRef`.
+
+        The same object comes back while only the token has changed.
+        """
         reference = ks.spec.kube_config and ks.spec.kube_config.config_map_ref
         if not reference:
             raise ValueError("the Kustomization has no kubeConfig.configMapRef")

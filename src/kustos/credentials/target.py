@@ -44,13 +44,16 @@ class Access(NamedTuple):
 
 
 def access(target: Target, token: Expiring[str], address: str = "", authority: bytes = b"") -> Expiring[Access]:
-    """What the ConfigMap says goes before what the cloud does."""
+    """Returns the access to a cluster. What the ConfigMap says goes before what the cloud does."""
     found = Access(canonical_address(target.address or address), target.authority or authority, token.value)
     return Expiring(found, token.expires)
 
 
 def canonical_address(address: str) -> str:
-    """HTTPS only, since a bearer token goes there. A path is kept, for clusters behind a proxy."""
+    """Normalises a cluster's address.
+
+    It must be HTTPS, since a bearer token goes there. A path is kept, for clusters behind a proxy.
+    """
     try:
         url = URL(address if "://" in address else f"https://{address}")
         valid = url.scheme == "https" and bool(url.host) and not url.user

@@ -38,7 +38,10 @@ class _Config(msgspec.Struct):
 
 
 async def unwrap(key: WrappedKey, identity: Identity, own_token: str, config_map: Key | None) -> bytes:
-    """With the tenant's token, else by logging in where the ConfigMap says, else with the controller's token."""
+    """Has Vault decrypt a data key.
+
+    It uses the tenant's token, else logs in where the ConfigMap says, else uses the controller's token.
+    """
     address = key.recipient
     url = _url(address, f"{key.engine_path}/decrypt/{key.name}")
     listed = _on_allowlist(address)
@@ -68,7 +71,7 @@ def retries() -> int:
 
 
 def _url(address: str, path: str) -> URL:
-    """Nothing in the file may steer the request to another of Vault's endpoints."""
+    """Returns the URL of a call. Nothing in the file may steer the request to another of Vault's endpoints."""
     steps = [step for step in path.split("/") if step]
     try:
         url = URL(address)
@@ -81,7 +84,7 @@ def _url(address: str, path: str) -> URL:
 
 
 def _on_allowlist(address: str) -> bool | None:
-    """None where the operator has set no list."""
+    """Whether the address is on the operator's list, or None where there is no list."""
     allowed = os.environ.get(_ALLOWLIST)
     if not allowed:
         return None
@@ -171,7 +174,10 @@ async def _post(url: URL, body: Json, token: str = "") -> Json:
 
 
 def _tls() -> Tls | None:
-    """The variables of Vault's own client. Their files are read each time, since they rotate."""
+    """Returns the TLS settings from the variables of Vault's own client.
+
+    Their files are read each time, since they rotate.
+    """
     ca_file, ca_text, ca_folder, certificate, key, skip = (
         os.environ.get(f"VAULT_{name}") or None
         for name in ("CACERT", "CACERT_BYTES", "CAPATH", "CLIENT_CERT", "CLIENT_KEY", "SKIP_VERIFY")

@@ -11,7 +11,7 @@ MAX_BYTES = 32 << 20
 
 
 class Backlog:
-    """Each Kustomization has a lane, whose events leave in order and one at a time.
+    """The events that wait for delivery. Each Kustomization has a lane, whose events leave in order and one at a time.
 
     Order matters: a success delivered after the failure that followed it would leave a commit green. So an error
     does not overtake; its whole lane does.
@@ -36,7 +36,7 @@ class Backlog:
         self._changed.set()
 
     async def take(self) -> Event:
-        """The next event. Its lane is closed until `done`."""
+        """Returns the next event. Its lane is closed until `done`."""
         while True:
             for subject in chain(self._urgent, self._routine):
                 if subject not in self._in_flight:

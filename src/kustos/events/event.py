@@ -37,7 +37,7 @@ class Event:
 
 
 def fit_message(message: str) -> str:
-    """Valid text that is small enough once it is JSON."""
+    """Returns the message as valid text that is small enough once it is JSON."""
     message = message.encode(errors="replace").decode()
     while (size := len(msgspec.json.encode(message))) > MAX_MESSAGE_BYTES:
         message = message[: len(message) * MAX_MESSAGE_BYTES // size - 2 * len(_CUT_MARK)] + _CUT_MARK

@@ -1,4 +1,4 @@
-"""Takes events from runs without making them wait, and delivers them in the background."""
+"""Takes events from reconciliations without making them wait, and delivers them in the background."""
 
 import asyncio
 import math
@@ -39,7 +39,10 @@ class Recorder:
     def emit(
         self, obj: Kustomization, *, severity: str, reason: str, message: str, metadata: Mapping[str, str] | None = None
     ) -> None:
-        """`severity` is "info" or "error". The keys of `metadata` are sent as they are, so they carry their group."""
+        """Queues an event for delivery.
+
+        `severity` is "info" or "error". The keys of `metadata` are sent as they are, so they carry their group.
+        """
         meta = obj.metadata
         forwarded = {key: value for key, value in (meta.annotations or {}).items() if key.startswith(ANNOTATION_PREFIX)}
         event = Event(

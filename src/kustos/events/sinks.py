@@ -31,13 +31,16 @@ class Sink(Protocol):
     name: str
 
     async def send(self, event: Event, *, again: bool) -> None:
-        """`again` marks a retry of the last event sent for this Kustomization. Raises Undelivered."""
+        """Delivers an event.
+
+        `again` marks a retry of the last event sent for this Kustomization. Raises Undelivered.
+        """
 
     async def close(self) -> None: ...
 
 
 class KubernetesSink:
-    """core/v1 Events, which `flux events` and `kubectl describe` show."""
+    """Writes core/v1 Events, which `flux events` and `kubectl describe` show."""
 
     name = "kubernetes"
 
@@ -59,7 +62,7 @@ class KubernetesSink:
             raise Undelivered(str(error), retry=isinstance(error, Unreachable)) from error
 
     async def close(self) -> None:
-        """The client is its owner's to close."""
+        """Does nothing, because the client is its owner's to close."""
 
     async def _write(self, event: Event, series: Series, message: str) -> None:
         namespace = event.involved["namespace"]
@@ -94,7 +97,7 @@ class KubernetesSink:
 
 
 class NotificationSink:
-    """notification-controller, which turns events into alerts and commit statuses."""
+    """Posts to notification-controller, which turns events into alerts and commit statuses."""
 
     name = "notification"
 

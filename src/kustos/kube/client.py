@@ -58,7 +58,7 @@ class BaseClient:
         timeout: float | None = None,
         attempts: int = ATTEMPTS,
     ) -> bytes:
-        """`body` is bytes, or anything that encodes as JSON."""
+        """Sends a request, and returns the reply's body. `body` is bytes, or anything that encodes as JSON."""
         headers = [*self._identity, ("Accept", accept)]
         if body is not None:
             headers.append(("Content-Type", content_type))
@@ -70,7 +70,7 @@ class BaseClient:
         return _object(await self.request("GET", _path(resource, key), accept=METADATA if metadata_only else JSON))
 
     async def find(self, resource: Resource, key: Key, *, metadata_only: bool = False) -> Json | None:
-        """None only where the server says that this very object does not exist."""
+        """Reads an object. Returns None only where the server says that this very object does not exist."""
         try:
             return await self.get(resource, key, metadata_only=metadata_only)
         except ApiError as error:
@@ -88,7 +88,7 @@ class BaseClient:
         metadata_only: bool = False,
         size: int = 500,
     ) -> AsyncIterator[Page]:
-        """One consistent snapshot, however many pages it takes."""
+        """Yields the pages of a list, which together are one consistent snapshot."""
         params = {"limit": str(size), **_selectors(selector, field_selector)}
         accept = METADATA_LIST if metadata_only else JSON
         while True:
@@ -147,13 +147,13 @@ class Client(BaseClient):
         return _object(await self.request("POST", resource.path(namespace), params=params, body=body))
 
     async def apply(self, resource: Resource, key: Key, body: Any, *, manager: str, dry_run: bool = False) -> Json:
-        """Server-side apply, taking conflicting fields over."""
+        """Applies an object on the server, taking conflicting fields over."""
         params = {"fieldManager": manager, "force": "true", **({"dryRun": "All"} if dry_run else {})}
         path, body = _path(resource, key), _as_yaml(body)
         return _object(await self.request("PATCH", path, params=params, body=body, content_type=APPLY_PATCH))
 
     async def patch(self, resource: Resource, key: Key, patch: Any, *, manager: str, subresource: str = "") -> Json:
-        """A list is a JSON Patch; a mapping is a merge patch."""
+        """Patches an object. A list is a JSON Patch; a mapping is a merge patch."""
         content_type = JSON_PATCH if isinstance(patch, list) else MERGE_PATCH
         path = _path(resource, key, subresource)
         params = {"fieldManager": manager}
@@ -208,7 +208,10 @@ class Cluster:
         self.client = Client(self._transport, self.discovery)
 
     def tenant(self, user: str = "", timeout: float = REQUEST_TIMEOUT) -> TenantClient:
-        """With no user to impersonate, the tenant has the configured identity."""
+        """Returns a client that acts as a tenant.
+
+        With no user to impersonate, the tenant has the configured identity.
+        """
         return TenantClient(self._transport, self.discovery, _impersonation(user), min(timeout, REQUEST_TIMEOUT))
 
     async def close(self) -> None:

@@ -52,14 +52,14 @@ class Discovery:
         self._failure: KubeError | None = None
 
     def known(self, group: str, kind: str, version: str = "") -> Resource | None:
-        """From the last discovery alone. With no version, the preferred one."""
+        """Returns a kind's resource from the last discovery alone. With no version, it is the preferred one."""
         for resource in self._listings["/apis" if group else "/api"].kinds.get((group, kind), ()):
             if not version or resource.version == version:
                 return resource
         return None
 
     def groups_with(self, kind: str) -> set[str]:
-        """From the last discovery alone."""
+        """Returns the API groups that have this kind, from the last discovery alone."""
         return {group for listing in self._listings.values() for group, each in listing.kinds if each == kind}
 
     def kinds_in(self, group: str) -> list[str]:
@@ -95,7 +95,7 @@ class Discovery:
         raise NoSuchKind(f'no matches for kind "{kind}" in {place}')
 
     async def refresh(self) -> None:
-        """Callers share a discovery, but only one that began after they asked."""
+        """Asks the server what it serves. Callers share a discovery, but only one that began after they asked."""
         loop = asyncio.get_running_loop()
         asked_at = loop.time()
         async with self._lock:
@@ -132,7 +132,7 @@ class Discovery:
         return await self._read_each(path, versions)
 
     async def _read_each(self, path: str, api_versions: list[str]) -> _Listing:
-        """For servers and proxies without aggregated discovery."""
+        """Reads each API version by itself, for servers and proxies without aggregated discovery."""
         listing = _Listing()
         for api_version in api_versions:
             group, version = split_api_version(api_version)

@@ -14,7 +14,7 @@ class KubeError(Exception):
 
 
 class Unreachable(KubeError):
-    """No answer came. The request may or may not have taken effect."""
+    """The server gave no answer. The request may or may not have taken effect."""
 
     def __init__(self, message: str, *, timed_out: bool = False) -> None:
         super().__init__(message, transient=True)

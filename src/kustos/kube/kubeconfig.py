@@ -21,7 +21,9 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 def load_config(path: Path | None = None, context: str | None = None) -> ClusterConfig:
-    """From `path`, else the files in KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config."""
+    """Loads the connection from `path`, else the files in KUBECONFIG, else the pod's ServiceAccount, else
+    ~/.kube/config.
+    """
     listed = os.environ.get("KUBECONFIG", "")
     paths = [path] if path else [Path(name) for name in listed.split(os.pathsep) if name and Path(name).exists()]
     if not paths:
@@ -41,7 +43,10 @@ def load_config(path: Path | None = None, context: str | None = None) -> Cluster
 
 
 def tenant_config(data: bytes, *, allow_exec: bool, allow_insecure_tls: bool) -> ClusterConfig:
-    """From a Secret that a tenant wrote. It is rebuilt from the allowed fields, so it can read none of our files."""
+    """Loads a kubeconfig that a tenant wrote.
+
+    It is rebuilt from the allowed fields, so it can read none of our files.
+    """
     try:
         server, user, namespace = select([parse(data)])
         allowed_server = Server(
@@ -74,7 +79,7 @@ def tenant_config(data: bytes, *, allow_exec: bool, allow_insecure_tls: bool) ->
 
 
 def pod_namespace() -> str:
-    """Empty outside a pod."""
+    """Returns the namespace of the pod that we run in. It is empty outside a pod."""
     try:
         return (SERVICE_ACCOUNT / "namespace").read_text().strip()
     except OSError:

@@ -115,7 +115,7 @@ def parse(data: bytes) -> Kubeconfig:
 
 
 def read(path: Path) -> Kubeconfig:
-    """With the paths in it made absolute, since they are relative to the file."""
+    """Reads a kubeconfig, and makes its paths absolute, since they are relative to the file."""
     try:
         config = parse(path.read_bytes())
     except OSError as error:
@@ -137,7 +137,10 @@ def read(path: Path) -> Kubeconfig:
 
 
 def select(configs: Iterable[Kubeconfig], context_name: str | None = None) -> Selection:
-    """Among several files, the first to define a name or the current context wins."""
+    """Picks a context, with its cluster and user.
+
+    Among several files, the first to define a name or the current context wins.
+    """
     servers: dict[str, Server] = {}
     users: dict[str, User] = {}
     contexts: dict[str, Context] = {}
@@ -159,7 +162,7 @@ def select(configs: Iterable[Kubeconfig], context_name: str | None = None) -> Se
 
 
 def content(field: str, inline: str, path: str) -> bytes:
-    """The value of a pair of fields such as `client-key-data` and `client-key`."""
+    """Returns the value of a pair of fields such as `client-key-data` and `client-key`."""
     try:
         if inline:
             return base64.b64decode("".join(inline.split()), validate=True)

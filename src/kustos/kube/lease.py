@@ -29,7 +29,10 @@ class LeaseLost(KubeError):
 
 @dataclass(frozen=True)
 class LeaseTimes:
-    """In seconds. Others wait `duration` for a silent leader, which gives up sooner, after `renew_deadline`."""
+    """The times of leader election, in seconds.
+
+    Others wait `duration` for a silent leader, which gives up sooner, after `renew_deadline`.
+    """
 
     duration: float = 35.0
     renew_deadline: float = 30.0
@@ -136,7 +139,7 @@ class Lease:
         return bool(lease.get("spec", {}).get("holderIdentity") == self.identity)
 
     async def _write(self, lease: Json, changes: Json) -> Json:
-        """The resourceVersion in `lease` makes this fail if anyone has written since it was read."""
+        """Updates the lease. The resourceVersion in `lease` makes this fail if anyone has written since it was read."""
         body = lease | {"spec": lease.get("spec", {}) | changes}
         reply = await self._client.request("PUT", LEASES.path(*self.key), body=body, attempts=1)
         try:

@@ -30,7 +30,10 @@ class Resource(NamedTuple):
 
 
 def _segment(name: str) -> str:
-    """Names come from users' files, and must not be able to address something else."""
+    """Returns a name as one part of a path.
+
+    Names come from users' files, and must not be able to address something else.
+    """
     if name in (".", "..") or "/" in name or "%" in name:
         raise KubeError(f"invalid name {name!r}: it may not be '.' or '..', or contain '/' or '%'")
     return quote(name, safe=":")

@@ -62,7 +62,10 @@ class Response(NamedTuple):
 
 class Transport:
     def __init__(self, config: ClusterConfig, most_in_flight: int = 0, pace: Pace | None = None) -> None:
-        """`most_in_flight` bounds requests, but not watches, for callers that nothing else bounds."""
+        """Prepares the connection to one cluster.
+
+        `most_in_flight` bounds requests, but not watches, for callers that nothing else bounds.
+        """
         self.config = config
         self._pace = pace or Pace()
         self._admission = asyncio.Semaphore(most_in_flight) if most_in_flight else contextlib.nullcontext()
@@ -120,7 +123,7 @@ class Transport:
 
     @contextlib.asynccontextmanager
     async def stream(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The lines of a long response. `request.timeout` bounds each silence."""
+        """Yields the lines of a long response. `request.timeout` bounds each silence."""
         try:
             timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=request.timeout)
             async with asyncio.timeout(request.timeout):
@@ -191,7 +194,7 @@ def _span_attributes(request: Request, host: str) -> tracing.Attributes:
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """aiohttp's own line reader refuses lines as long as an object can be."""
+    """Yields a response's lines. aiohttp's own line reader refuses lines as long as an object can be."""
     pending: list[bytes] = []
     async for chunk in content.iter_any():
         *whole, rest = chunk.split(b"\n")

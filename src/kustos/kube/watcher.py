@@ -71,7 +71,10 @@ class Watcher:
     def __init__(
         self, client: BaseClient, scope: Scope, *listeners: Listener, audit_interval: float, stretch: bool = True
     ) -> None:
-        """With `stretch`, a large kind is audited less often, up to ten intervals apart."""
+        """Prepares the watch of one scope.
+
+        With `stretch`, a large kind is audited less often, up to ten intervals apart.
+        """
         self.scope = scope
         self.listeners = list(listeners)
         self.synced = asyncio.Event()
@@ -105,7 +108,7 @@ class Watcher:
         self._invalidated.set()
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Lists, watches and audits until it is cancelled."""
         failures = 0
         while True:
             self._invalidated.clear()
@@ -240,7 +243,7 @@ class Watcher:
             self._verified_at = asyncio.get_running_loop().time()
 
     async def _audit(self) -> set[Key]:
-        """The objects on which the server and the watch disagree."""
+        """Returns the objects on which the server and the watch disagree."""
         scope = self.scope
         self._touched = touched = set[Key]()
         try:

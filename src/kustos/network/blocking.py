@@ -97,7 +97,7 @@ class _Adapter(BaseAdapter):
         raise refusal
 
     def close(self) -> None:
-        """There is no pool to close."""
+        """Does nothing, since there is no pool to close."""
 
 
 class _WithContext(HTTPAdapter):

@@ -28,7 +28,10 @@ class Session:
     """
 
     def __init__(self, tls: Tls | None = None, *, proxy: URL | None = None, **options: Any) -> None:
-        """The defaults are the system's authorities and the environment's proxy. `options` are aiohttp's."""
+        """Opens a session.
+
+        The defaults are the system's authorities and the environment's proxy. `options` are aiohttp's.
+        """
         self._tls = tls or system_tls()
         self._proxy_for: Callable[[URL], URL | None] = (lambda _url: proxy) if proxy else proxy_for
         options.setdefault("max_field_size", _LONGEST_HEADER)

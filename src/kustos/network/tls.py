@@ -38,7 +38,10 @@ class Tls:
         *,
         insecure: bool = False,
     ) -> None:
-        """With no `authorities`, the system's are trusted. Nothing is read until it is needed."""
+        """Describes whom to trust, and who we are.
+
+        With no `authorities`, the system's are trusted. Nothing is read until it is needed.
+        """
         self._read_authorities = authorities
         self._read_key_pair = key_pair
         self._insecure = insecure
