@@ -17,7 +17,10 @@ class _Postponed(Exception):
 
 
 class Expander:
-    """`postpone(name, has_default)` is asked about each unset variable; True leaves its expression as written."""
+    """Expands the variables in a text.
+
+    `postpone(name, has_default)` is asked about each unset variable; True leaves its expression as written.
+    """
 
     def __init__(
         self, variables: Mapping[str, str], *, strict: bool, postpone: Callable[[str, bool], bool] | None = None

@@ -11,7 +11,7 @@ _Step = Callable[[str], bool] | None  # None is a star
 
 
 def matching_prefixes(pattern: str, text: str) -> Iterator[int]:
-    """The lengths of the non-empty prefixes that match, shortest first. A malformed pattern matches nothing."""
+    """Yields the lengths of the non-empty prefixes that match, shortest first. A malformed pattern matches nothing."""
     steps = _compile(pattern)
     if steps is None:
         return

@@ -9,7 +9,7 @@ __all__ = ["BuildError", "build"]
 
 
 def build(path: Path, *, root: Path) -> list[dict[str, Any]]:
-    """The objects that `kustomize build path` prints, in its order, as plain JSON values.
+    """Returns the objects that `kustomize build path` prints, in its order, as plain JSON values.
 
     Files may be anywhere under `root` and nowhere else. Remote bases are fetched; plugins and helm are refused.
     Raises BuildError.

@@ -68,7 +68,7 @@ class Context:
             raise BuildError(f"the build reads and copies more than the limit of {MAX_BUILD_BYTES >> 20} MiB")
 
     def spend_on(self, node: Node, *, depth: int = 0) -> None:
-        """For a copy of the node that is put `depth` levels down in an object."""
+        """Accounts for a copy of the node that is put `depth` levels down in an object."""
         size, height = measure(node)
         if depth + height > MAX_DEPTH:
             raise BuildError(f"the result would be nested deeper than the limit of {MAX_DEPTH} levels")

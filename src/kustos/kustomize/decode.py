@@ -34,7 +34,10 @@ class Mismatch(BuildError):
 
 
 def decode(value: Any, into: type[T], *, known_fields: bool = False, coerce: bool = True) -> T:
-    """`known_fields` refuses other fields; `coerce` lets a number or a boolean stand for a string."""
+    """Converts a plain value to a typed one.
+
+    `known_fields` refuses other fields; `coerce` lets a number or a boolean stand for a string.
+    """
     result: T = _Decoder(known_fields, coerce).value(value, into, ())
     return result
 

@@ -8,7 +8,7 @@ _ADMISSION = "admissionregistration.k8s.io"
 
 
 def _gvk(kind: str) -> tuple[str, str, str]:
-    """From "Kind", "version:Kind", "group/Kind" or "group/version:Kind"; "*" is any kind."""
+    """Parses "Kind", "version:Kind", "group/Kind" or "group/version:Kind", where "*" is any kind."""
     group, _, rest = kind.partition("/") if "/" in kind else ("", "", kind)
     version, _, kind = rest.rpartition(":")
     return group, version, kind.strip("*")

@@ -24,12 +24,12 @@ def is_empty(node: Node) -> bool:
 
 
 def value_text(node: Node) -> str:
-    """The text of a scalar, where null counts as nothing."""
+    """Returns the text of a scalar, where null counts as nothing."""
     return node if type(node) is str else "" if type(node) is Null else str(text_of(node))
 
 
 def string(text: str) -> Node:
-    """A new string, quoted as kustomize would quote it."""
+    """Returns a new string, quoted as kustomize would quote it."""
     return Literal(text) if "\n" in text else DoubleQuoted(text) if is_typed_in_yaml11(text) else text
 
 

@@ -45,12 +45,12 @@ def build_folder(
 def build_tree(
     tree: FileTree, path: str, options: BuildOptions | None = None, plugins: PluginRunner | None = None
 ) -> list[dict[str, Any]]:
-    """Raises BuildError, and whatever `options.read_input` raises."""
+    """Builds a folder of a tree. Raises BuildError, and whatever `options.read_input` raises."""
     return build_root(lambda: Folder(Context(options or BuildOptions()), tree, path), plugins)
 
 
 def build_root(open_root: Callable[[], Folder], plugins: PluginRunner | None = None) -> list[dict[str, Any]]:
-    """For a caller with its own kind of outermost folder."""
+    """Builds for a caller that has its own kind of outermost folder."""
     try:
         with _collector_paused():
             return _build(open_root(), plugins or NoPlugins())
@@ -112,7 +112,10 @@ def _finish(resource: Resource, hidden: set[str], options: BuildOptions) -> dict
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """A build makes a great many containers and no cycles, so the cycle collector would only waste a third of it."""
+    """Pauses Python's cycle collector.
+
+    A build makes a great many containers and no cycles, so the cycle collector would only waste a third of it.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -21,7 +21,10 @@ def defaults() -> Configuration:
 
 
 def merge_specs(specs: list[FieldSpec], more: Iterable[FieldSpec]) -> list[FieldSpec]:
-    """As in kustomize, a spec is dropped when one for the same path and a kind that it covers came first."""
+    """Joins two lists of field specs.
+
+    As in kustomize, a spec is dropped when one for the same path and a kind that it covers came first.
+    """
     merged = list(specs)
     by_path: dict[str, list[FieldSpec]] = {}
     for spec in specs:
@@ -52,7 +55,7 @@ def merge(config: Configuration, more: Configuration) -> Configuration:
 
 
 def combine(config: Configuration | None, more: Configuration) -> Configuration:
-    """`merge`, at no cost for the many kustomizations that add nothing."""
+    """Merges two configurations, at no cost for the many kustomizations that add nothing."""
     if more is defaults() and (config is None or config is more):
         return more
     return merge(config or Configuration(), more)
@@ -70,7 +73,7 @@ def _sorted(config: Configuration) -> Configuration:
 
 
 def read_crds(data: bytes, name: str) -> Configuration:
-    """Field specs from the `x-kubernetes-*` marks in a file of OpenAPI definitions, keyed by Go type."""
+    """Returns field specs from the `x-kubernetes-*` marks in a file of OpenAPI definitions, keyed by Go type."""
     document = read_json_or_yaml(data, name) or {}
     if not isinstance(document, dict) or not all(each is None or type(each) is dict for each in document.values()):
         raise BuildError(f"{name}: expected OpenAPI definitions keyed by type name, not a CustomResourceDefinition")

@@ -18,7 +18,7 @@ _NOT_A_FIELD = re.compile(r"|[-+]?[0-9]+|[-*]|\[.*\]")
 
 
 def split_path(path: str, separator: str) -> list[str]:
-    """A backslash escapes the separator, and one at the start is dropped."""
+    """Splits a field path. A backslash escapes the separator, and one at the start is dropped."""
     parts = re.split(rf"(?<!\\){re.escape(separator)}", path.removeprefix(separator))
     if len(parts) > MAX_DEPTH:
         raise BuildError(f"a field path is longer than the limit of {MAX_DEPTH} levels")
@@ -27,13 +27,18 @@ def split_path(path: str, separator: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _steps(path: str) -> tuple[tuple[str, bool, bool], ...]:
-    """For each part: the field, whether it is marked as a list, and whether it can be a field at all."""
+    """Returns for each part of a path the field, whether it is marked as a list, and whether it can be a
+    field at all.
+    """
     names = ((part.removesuffix("[]").strip(), part.endswith("[]")) for part in split_path(path, "/"))
     return tuple((name, is_list, not _NOT_A_FIELD.fullmatch(name)) for name, is_list in names)
 
 
 def find(resource: Resource, spec: FieldSpec, blank: Callable[[], Node] | None = None) -> list[Place]:
-    """With `blank`, a spec that says `create` makes what is missing, and ends in a blank value."""
+    """Returns the places that a field spec names.
+
+    With `blank`, a spec that says `create` makes what is missing, and ends in a blank value.
+    """
     create = blank if spec.create else None
     steps = _steps(spec.path)
     level: list[Any] = [resource.doc]

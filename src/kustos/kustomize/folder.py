@@ -25,7 +25,7 @@ _FOLDED_INTO_OTHERS = ("bases", "imagetags", "helmchartinflationgenerator")
 
 class Folder:
     def __init__(self, context: Context, tree: FileTree, path: str, parent: "Folder | None" = None, url: str = ""):
-        """`url` is that of the remote base through which the tree was reached, if it was."""
+        """Opens a folder of a tree. `url` is that of the remote base through which the tree was reached, if it was."""
         self.context = context
         self.tree = tree
         self.path = tree.resolve(path)
@@ -55,7 +55,7 @@ class Folder:
             raise error from None
 
     def name_of(self, ref: str) -> str:
-        """What an error calls a file."""
+        """Returns what an error calls a file."""
         if is_http(ref):
             return redact(ref)
         name = posixpath.normpath(self.join(ref))

@@ -97,5 +97,5 @@ def _index(key: str, size: int) -> int:
 
 
 def _equal(a: Any, b: Any) -> bool:
-    """As JSON, where true is not 1."""
+    """Whether two values are equal as JSON, where true is not 1."""
     return msgspec.json.encode(a, order="sorted", enc_hook=str) == msgspec.json.encode(b, order="sorted", enc_hook=str)

@@ -212,7 +212,10 @@ def _read(ref: str, folder: Folder) -> list[Resource]:
 
 
 def _read_remote(url: str, folder: Folder) -> list[Resource] | Folder:
-    """An HTTP URL is a file if it gives objects, and otherwise may be a Git repository."""
+    """Reads a resource that is named by URL.
+
+    An HTTP URL is a file if it gives objects, and otherwise may be a Git repository.
+    """
     try:
         return _read(url, folder)
     except (BuildError, *INPUT_ERRORS) as as_file:
@@ -256,7 +259,10 @@ def _label_specs(labels: model.Labels, config: model.Configuration) -> list[mode
 
 
 def _plugin_configs(folder: Folder, field: str, entries: list[str], runner: PluginRunner) -> list[tuple[int, Resource]]:
-    """Each with the index of its entry. Those written in line come first, then those in files and folders."""
+    """Returns the plugins' configurations, each with the index of its entry.
+
+    Those written in line come first, then those in files and folders.
+    """
     if not entries:
         return []
     layer = Layer(folder.context, runner)

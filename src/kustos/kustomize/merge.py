@@ -80,7 +80,10 @@ class _Merger:
         return target
 
     def definition_of(self, node: Node) -> Definition | None:
-        """An object embedded in a custom resource is merged by its own kind's rules."""
+        """Returns the schema of the node's kind.
+
+        An object embedded in a custom resource is merged by its own kind's rules.
+        """
         if node and "kind" in node and "apiVersion" in node:
             return self.schema.of_kind(value_text(node["apiVersion"]), value_text(node["kind"]))
         return None
@@ -119,14 +122,20 @@ class _Merger:
 
 
 def _styled_as(model: Node, collection: Node) -> Node:
-    """A collection keeps the braces, or the lack of them, of the one that it replaces, unless that was empty."""
+    """Returns the collection in the model's style.
+
+    A collection keeps the braces, or the lack of them, of the one that it replaces, unless that was empty.
+    """
     plain, flow = (dict, FlowMapping) if isinstance(collection, dict) else (list, FlowList)
     wanted = flow if isinstance(model, FLOW_TYPES) else plain
     return collection if type(collection) is wanted else wanted(collection)
 
 
 def _take_list_directive(patch: list[Node]) -> str:
-    """A directive for the whole list is an item that holds nothing else, and comes before any other directive."""
+    """Removes a list's directive, and returns it.
+
+    A directive for the whole list is an item that holds nothing else, and comes before any other directive.
+    """
     first = next((item for item in patch if isinstance(item, dict) and _DIRECTIVE in item), None)
     if first is None or len(first) > 1:
         return ""

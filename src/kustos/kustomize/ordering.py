@@ -21,7 +21,7 @@ _DEFAULT_RANKS = _ranks(KindOrder(_FIRST.split(), _LAST.split()))
 
 
 def kind_order(group: str, version: str, kind: str, ranks: dict[str, int] = _DEFAULT_RANKS) -> tuple[int, str]:
-    """The tildes put an empty part after any name."""
+    """Returns a kind's sort key. The tildes put an empty part after any name."""
     return ranks.get(kind, 0), f"{group or '~G'}_{version or '~V'}_{kind or '~K'}"
 
 

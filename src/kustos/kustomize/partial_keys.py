@@ -29,7 +29,10 @@ def row_of(item: Node, keys: list[str]) -> Row:
 
 
 def keys_in_use(items: list[Node], declared: list[str]) -> list[str]:
-    """A merge key that no item has does not count, unless that is true of them all."""
+    """Returns the merge keys that count.
+
+    A merge key that no item has does not count, unless that is true of them all.
+    """
     mappings = [item for item in items if isinstance(item, dict)]
     return [key for key in declared if any(value_text(item.get(key)) for item in mappings)] or declared
 
@@ -37,7 +40,10 @@ def keys_in_use(items: list[Node], declared: list[str]) -> list[str]:
 def merge_with_partial_keys(
     originals: list[Node], patches: list[Node], declared: list[str], merge: Callable[[Node, Node], Node]
 ) -> list[Node]:
-    """`merge` joins an original and a patch item, either of which may be None. It gives None for a deletion."""
+    """Merges lists in which some items lack a merge key.
+
+    `merge` joins an original and a patch item, either of which may be None. It gives None for a deletion.
+    """
     keys = keys_in_use(patches + originals, declared)
     rows = list(dict.fromkeys(row_of(item, declared) for item in (*patches, *originals)))
     merged: list[Node] = []
@@ -51,7 +57,10 @@ def merge_with_partial_keys(
 
 
 def _with_borrowed_keys(rows: list[Row]) -> list[Row]:
-    """Each row in turn swaps keys with its relatives, so the last relative decides unless an earlier one has."""
+    """Fills in the keys that rows lack.
+
+    Each row in turn swaps keys with its relatives, so the last relative decides unless an earlier one has.
+    """
     if len(rows[0]) == 1:
         return rows
     for at in range(len(rows)):
@@ -63,7 +72,7 @@ def _with_borrowed_keys(rows: list[Row]) -> list[Row]:
 
 
 def _combined(a: Row, b: Row) -> Row | None:
-    """The keys of both rows, if they are equal in some place and conflict in none."""
+    """Returns the keys of both rows, if they are equal in some place and conflict in none."""
     places = [{x, y} for x, y in zip(a, b, strict=True)]
     if all(len(each) == 2 for each in places) or any(len(each - {""}) == 2 for each in places):
         return None

@@ -26,7 +26,7 @@ _INLINE = "inline patch"
 
 
 def apply_patch(resources: ResourceSet, entry: Patch, folder: Folder) -> None:
-    """An entry of `patches`, which may be of either type."""
+    """Applies an entry of `patches`, which may be of either type."""
     text, name = _read(entry.patch.strip(), entry.path, folder, "patch")
     try:
         patches = read_resources(text, name, folder.context)
@@ -67,7 +67,7 @@ def _site(entry: Patch, folder: Folder, line: int = 0) -> Site:
 
 
 def read_merge_patches(path_or_text: str, folder: Folder) -> list[Resource]:
-    """An entry of `patchesStrategicMerge`."""
+    """Reads an entry of `patchesStrategicMerge`."""
     try:
         return read_resources(path_or_text, _INLINE, folder.context)
     except (BuildError, YamlError):
@@ -84,7 +84,7 @@ def apply_merge_patches(resources: ResourceSet, patches: list[Resource]) -> None
 
 
 def apply_json_patch(resources: ResourceSet, entry: Patch, folder: Folder) -> None:
-    """An entry of `patchesJson6902`. Unlike one of `patches`, it leaves no record of a name that it changes."""
+    """Applies an entry of `patchesJson6902`. Unlike one of `patches`, it leaves no record of a name that it changes."""
     if entry.target is None or not entry.target.name:
         raise BuildError("a patch under patchesJson6902 needs a target with a name")
     text, name = _read(entry.patch, entry.path, folder, "")

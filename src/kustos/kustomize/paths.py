@@ -41,7 +41,7 @@ def untyped(text: str = "") -> Node:
 
 
 def look_up(root: Node, steps: list[str], *, create: bool = False) -> Place | None:
-    """The one field at a path. Conditions compare exactly, and `-` is the last item."""
+    """Returns the one field at a path. Conditions compare exactly, and `-` is the last item."""
     steps = [step.strip() for step in steps if step.strip()]
     place: Place = [root], 0
     for number, step in enumerate(steps, 1):
@@ -72,7 +72,7 @@ def look_up(root: Node, steps: list[str], *, create: bool = False) -> Place | No
 
 
 def match_all(holder: Any, key: Any, steps: list[str], blank: Callable[[], Node] | None) -> list[Place]:
-    """Every field at a path below `holder[key]`, made where missing if there is a `blank` to end in.
+    """Returns every field at a path below `holder[key]`, made where missing if there is a `blank` to end in.
 
     `*` is every item, and a condition is a regular expression that may match anywhere in the value.
     """
@@ -116,7 +116,10 @@ def _in_vain(detached: Node, steps: list[str], blank: Callable[[], Node] | None)
 
 
 def _match_empty_step(holder: Any, key: Any, rest: list[str], blank: Callable[[], Node] | None) -> list[Place]:
-    """An empty step names no key. It matches an empty scalar, and with `create` it erases any other scalar."""
+    """Returns the places below an empty step.
+
+    An empty step names no key. It matches an empty scalar, and with `create` it erases any other scalar.
+    """
     node = holder[key]
     if not is_scalar(node) or (rest and not (rest[0] and text_of(node))):
         raise BuildError(_EMPTY_STEP)

@@ -36,7 +36,7 @@ class Origin(NamedTuple):
         return _lines(path=self.path, repo=self.repo, ref=self.ref)
 
     def of_plugin(self, api_version: str, kind: str, name: str = "", namespace: str = "") -> str:
-        """For a plugin that the file at this origin configures."""
+        """Returns the origin of a plugin that the file at this origin configures."""
         plugin = _lines(apiVersion=api_version, kind=kind, name=name, namespace=namespace)
         return _lines(repo=self.repo, ref=self.ref, configuredIn=self.path) + "configuredBy:\n" + indent(plugin, "  ")
 
@@ -50,7 +50,7 @@ def _lines(**fields: str) -> str:
 
 
 def origin_of_plugin(config: Resource) -> str:
-    """Nothing, unless the build tracks origins."""
+    """Returns a plugin's origin, which is empty unless the build tracks origins."""
     text = config.annotations().get(ORIGIN)
     fields = load_first_yaml11(text, ORIGIN) if text else None
     if not isinstance(fields, dict):

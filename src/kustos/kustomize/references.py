@@ -84,7 +84,10 @@ class _Directory:
     def rivals(
         self, name: str, namespace: str | None, kinds: tuple[Gvk, ...], scope: str, others: frozenset[str]
     ) -> _Rivals:
-        """For a referrer in `scope`, which may also name the ServiceAccounts of the namespaces `others`."""
+        """Returns the objects that a referrer in `scope` may mean.
+
+        It may also name the ServiceAccounts of the namespaces `others`.
+        """
         key = name, namespace, kinds, scope, others
         if key not in self._rivals:
             entries = [
@@ -101,7 +104,10 @@ class _Directory:
         return self._rivals[key]
 
     def _in_namespace(self, name: str, namespace: str | None, scope: str, others: frozenset[str]) -> Iterable[_Entry]:
-        """A namespace in a reference is an original one if anything in sight came from there, else a current one."""
+        """Returns the objects of this name in a namespace.
+
+        A namespace in a reference is an original one if anything in sight came from there, else a current one.
+        """
         by_scope = self.by_scope[name]
         in_sight = list(by_scope) if scope == CLUSTER and namespace is None else {CLUSTER, scope, *others, "default"}
         if namespace is None:
@@ -147,7 +153,10 @@ class _Referrer:
         self.others = _subject_namespaces(entry.resource) if entry.id.kind == "RoleBinding" else frozenset()
 
     def follow(self, holder: Any, key: Any, target: Gvk, spec: FieldSpec) -> None:
-        """The field is a name, a mapping with a name and perhaps a namespace, or a list of those."""
+        """Updates a reference to a renamed object.
+
+        The field is a name, a mapping with a name and perhaps a namespace, or a list of those.
+        """
         kinds = (target, *self._role_kind()) if spec.path.endswith("roleRef/name") else (target,)
         node = holder[key]
         for parent, at in [(node, index) for index in range(len(node))] if isinstance(node, list) else [(holder, key)]:

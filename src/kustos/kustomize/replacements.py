@@ -28,7 +28,7 @@ _NOT_WRITTEN = (
 
 
 def apply_replacements(resources: ResourceSet, entry: Replacement, folder: Folder) -> None:
-    """An entry is one replacement, or names a file with one or a list of them."""
+    """Applies an entry of `replacements`, which is one replacement, or names a file with one or a list of them."""
     replacements = [entry]
     if entry.path:
         if entry.source or entry.targets:
@@ -62,7 +62,7 @@ def _identities(resource: Resource) -> list[Id]:
 
 
 def _source(resources: ResourceSet, replacement: Replacement) -> Place:
-    """A place and not a value, since one target may change what the next one copies."""
+    """Returns the source field. It is a place and not a value, since one target may change what the next one copies."""
     source = replacement.source
     if (source is None) == (replacement.source_value is None):
         raise BuildError("a replacement needs either source or sourceValue, and not both")
@@ -162,7 +162,7 @@ def _split(node: Node, delimiter: str) -> list[str]:
 
 
 def _write(holder: Any, key: Any, value: Node) -> None:
-    """A scalar takes the value's text and keeps its own type."""
+    """Writes a value to a target field. A scalar takes the value's text and keeps its own type."""
     old = holder[key]
     if is_scalar(old):
         overwrite(holder, key, text_of(value), tag_of(old))

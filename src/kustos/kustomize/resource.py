@@ -35,7 +35,7 @@ _ESCAPED_COMMA = "%2C"
 
 
 class Id(NamedTuple):
-    """`scope` is the namespace, "default" for none, or CLUSTER."""
+    """An object's identity. `scope` is the namespace, "default" for none, or CLUSTER."""
 
     group: str
     version: str
@@ -121,7 +121,7 @@ class Resource:
         return History(self._earlier(), tuple(self._listed(_PREFIXES)), tuple(self._listed(_SUFFIXES)))
 
     def ids(self) -> list[Id]:
-        """Every identity that the object has had: the original first, the current last."""
+        """Returns every identity that the object has had: the original first, the current last."""
         current = self.id
         return [*(Id(current.group, current.version, *earlier) for earlier in self._earlier()), current]
 
@@ -230,7 +230,7 @@ def _identities(kinds: str, names: str, scopes: str) -> tuple[tuple[str, str, st
 
 
 def behavior_note(behavior: str) -> dict[str, str]:
-    """The annotation that says how a generated object joins the others."""
+    """Returns the annotation that says how a generated object joins the others."""
     return {BEHAVIOR: behavior if behavior in ("create", "merge", "replace") else "unspecified"}
 
 
@@ -243,7 +243,7 @@ def _is_printable(node: Node) -> bool:
 
 
 def read_resources(data: bytes | str, name: str, context: Context) -> list[Resource]:
-    """The objects in a file. The items of a list come after the file's other objects."""
+    """Returns the objects in a file. The items of a list come after the file's other objects."""
     documents = load_nodes(data, name, context.spend)
     if len(documents) > 1 and isinstance(data, bytes) and _hides_separators(data):
         context.warn(f"{name}: kustomize would read only the first document; save the file as UTF-8, with LF or CRLF")
@@ -270,12 +270,18 @@ def read_resources(data: bytes | str, name: str, context: Context) -> list[Resou
 
 
 def _hides_separators(data: bytes) -> bool:
-    """Kustomize looks for `---` lines in the raw bytes, and so finds none in UTF-16 or after a lone CR."""
+    """Whether kustomize would miss the file's document separators.
+
+    Kustomize looks for `---` lines in the raw bytes, and so finds none in UTF-16 or after a lone CR.
+    """
     return b"\n---" not in data
 
 
 def _is_sole_list(doc: Node, data: bytes | str) -> bool:
-    """Such a list's items keep their spelling; those of any other go through JSON."""
+    """Whether a list is the file's only document.
+
+    Such a list's items keep their spelling; those of any other go through JSON.
+    """
     if not isinstance(doc, dict) or doc.get("kind") not in ("List", "ResourceList"):
         return False
     separated = "\n---" in data if isinstance(data, str) else b"\n---" in data

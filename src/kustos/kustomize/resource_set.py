@@ -54,14 +54,17 @@ class ResourceSet:
         return [resource for resource in self._hits(identity) if identity in resource.ids()]
 
     def perhaps_named(self, name: str) -> list[Resource]:
-        """In order, at least the objects that have ever had this name; all of them for no name."""
+        """Returns, in order, at least the objects that have ever had this name; or all of them for no name."""
         return sorted(self._hits(name), key=self._positions.__getitem__) if name else list(self._positions)
 
     def candidates(self, name_pattern: str) -> list[Resource]:
         return self.perhaps_named(name_pattern if is_literal(name_pattern) else "")
 
     def select(self, target: Target) -> list[Resource]:
-        """A target's name and namespace may each be the original or the current one."""
+        """Returns the objects that a target selects.
+
+        A target's name and namespace may each be the original or the current one.
+        """
         selector = Selector.of(target)
         selected = []
         for resource in self.candidates(target.name):

@@ -103,7 +103,7 @@ class Schema:
 
 
 def merge_keys(definition: Definition | None) -> list[str] | None:
-    """The keys by which a list merges: none for a set of scalars, and None if a patch replaces the list."""
+    """Returns the keys by which a list merges: none for a set of scalars, and None if a patch replaces the list."""
     if not definition or "merge" not in str(definition.get("x-kubernetes-patch-strategy")).split(","):
         return None
     keys = definition.get("x-kubernetes-list-map-keys")

@@ -96,7 +96,7 @@ def _parse(selector: str) -> list[_Requirement]:
 
 
 class LabelSelector:
-    """Kubernetes' syntax, such as `app=web,tier in (a,b),!old`. Raises BuildError."""
+    """A label selector in Kubernetes' syntax, such as `app=web,tier in (a,b),!old`. Raises BuildError."""
 
     def __init__(self, text: str) -> None:
         self._requirements = _parse(text)
@@ -134,7 +134,7 @@ class Selector:
         return [LabelSelector(text) for text in self._texts]
 
     def matches(self, obj: Mapping[str, Any]) -> bool:
-        """For a finished object, whose namespace is taken as it is written."""
+        """Whether a finished object matches. Its namespace is taken as it is written."""
         metadata = obj.get("metadata") or {}
         group, _, version = str(obj.get("apiVersion") or "").rpartition("/")
         return (

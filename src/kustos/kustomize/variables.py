@@ -95,7 +95,7 @@ def _text(value: Value) -> str:
 
 
 def _value(owner: Resource, var: Var) -> Value | None:
-    """None for a mapping or a list, whose references stay as they are."""
+    """Returns a var's value. It is None for a mapping or a list, whose references stay as they are."""
     path = var.fieldref.field_path or "metadata.name"
     steps: list[str] = []
     for step in split_field_path(path):

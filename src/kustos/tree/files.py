@@ -53,7 +53,7 @@ class FileTree:
         return self._prefix + path
 
     def resolve(self, path: str) -> str:
-        """The path normalised, with links followed; "" for the root. It need not exist."""
+        """Returns the path normalised, with links followed; "" for the root. It need not exist."""
         return self._find(path)[0]
 
     def kind(self, path: str) -> Kind | None:

@@ -13,7 +13,7 @@ def listing_answer(names: Iterable[str]) -> bytes:
 
 
 def listings(files: Iterable[str], folders: Iterable[str]) -> dict[str, set[str]]:
-    """The names in each folder, including folders that are only implied by a path."""
+    """Returns the names in each folder, including folders that are only implied by a path."""
     names: dict[str, set[str]] = {folder: set() for folder in ("", *folders)}
     for child in (*files, *names):
         while child:
@@ -52,12 +52,12 @@ class Reads:
 
 
 class Index:
-    """For a tree with no links: each file's hash, and the hash of each folder's names."""
+    """The hash of each file, and the hash of each folder's names, in a tree with no links."""
 
     __slots__ = ("_answers", "damaged")
 
     def __init__(self, files: Mapping[str, bytes], folders: Iterable[str] = ()) -> None:
-        """`files` gives the SHA-256 of each file's content; `folders` adds the empty ones."""
+        """Indexes a tree. `files` gives the SHA-256 of each file's content; `folders` adds the empty ones."""
         self._answers = {path: FILE + digest for path, digest in files.items()}
         for folder, names in listings(files, folders).items():
             self._answers[folder] = listing_answer(names)

@@ -123,7 +123,10 @@ class PackedTree(FileTree):
 
 
 def _make_room() -> None:
-    """A pack is deleted once its revision is outdated, and then nobody will ask for its table again."""
+    """Forgets the tables of packs that are gone.
+
+    A pack is deleted once its revision is outdated, and then nobody will ask for its table again.
+    """
     for pack, checksum in list(_tables):
         if len(_tables) >= _KEPT_TABLES or not pack.exists():
             del _tables[pack, checksum]

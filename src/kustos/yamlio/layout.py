@@ -25,7 +25,7 @@ def parse_embedded(text: str) -> Node:
 
 
 def inline_text(node: Node, source: Any = None, *, in_flow: bool = False) -> str:
-    """A node on one line. `source` is the parsed original, which knows how keys were quoted."""
+    """Returns a node on one line. `source` is the parsed original, which knows how keys were quoted."""
     if isinstance(node, dict):
         pairs = (
             f"{_key(key, written, in_flow=True)}: {inline_text(node[key], value, in_flow=True)}"
@@ -45,7 +45,7 @@ def inline_text(node: Node, source: Any = None, *, in_flow: bool = False) -> str
 
 
 def _tag_label(node: Node) -> str:
-    """A scalar's tag is written out where its text no longer implies it."""
+    """Returns the tag to print. A scalar's tag is written out where its text no longer implies it."""
     tag = tag_of(node)
     return "" if tag in (resolve(str(text_of(node)))[0], Tag.STR, Tag.NONE) else f"!!{tag} "
 
@@ -58,7 +58,7 @@ def reprint(node: Node, original: str) -> str:
 
 
 def _entries(node: dict[Any, Node], source: Any) -> list[tuple[Any, Any, Any]]:
-    """Each key, with the original nodes of the key and its value if it had any."""
+    """Returns each key, with the original nodes of the key and its value if it had any."""
     old = {key.value: (key, value) for key, value in source.value} if isinstance(source, yaml.MappingNode) else {}
     return [(key, *old.get(str(key), (None, None))) for key in node]
 
@@ -108,7 +108,7 @@ class _Printer:
                 self.out.append("")
 
     def value(self, node: Node, source: Any, lead: str, indent: int, key_line: int | None = None) -> None:
-        """`lead` is the line so far, which ends in a key's colon, a dash, or nothing."""
+        """Prints a value. `lead` is the line so far, which ends in a key's colon, a dash, or nothing."""
         after_key = lead.endswith(":")
         text = text_of(node)
         if isinstance(node, (dict, list)) and node and not isinstance(node, FLOW_TYPES):
@@ -143,7 +143,7 @@ class _Printer:
 
 
 def _spaced_for_folding(body: list[str], indent: int, text: str) -> list[str]:
-    """In a `>` block, a line break is written as a blank line."""
+    """Returns the lines of a folded block. In a `>` block, a line break is written as a blank line."""
     spaced = []
     for number, line in enumerate(body, 1):
         spaced.append(line)

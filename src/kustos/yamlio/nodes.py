@@ -136,7 +136,7 @@ def scalar(text: str, tag: Tag, style: str = "") -> Node:
 
 
 def text_of(node: Node) -> str:
-    """A scalar's source text; nothing for a collection or an absent node."""
+    """Returns a scalar's source text; nothing for a collection or an absent node."""
     if isinstance(node, str):
         return node
     if isinstance(node, Scalar):
@@ -167,7 +167,7 @@ def copy(node: Node) -> Node:
 
 
 def measure(node: Node) -> tuple[int, int]:
-    """About how many bytes a copy would take, in memory or in print; and how many levels lie below the node."""
+    """Returns about how many bytes a copy would take, in memory or in print; and how many levels lie below the node."""
     size, height, level = 0, -1, [node]
     while level:
         size, height = size + NODE_BYTES * len(level), height + 1
@@ -185,7 +185,7 @@ def measure(node: Node) -> tuple[int, int]:
 
 
 def to_plain(node: Node, *, keep_unquoted: bool = False) -> Any:
-    """Plain JSON values that share nothing with the node.
+    """Returns plain JSON values that share nothing with the node.
 
     Kustomize prints each object and reads it back. Between braces its printer must quote an empty value, a time of
     day and a `>` block, which changes what they are. Such scalars are rare, so their place is found only at need.
@@ -251,7 +251,10 @@ UNFIT_FOR_BLOCK = re.compile(r" \n| \Z|[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff\ufffe\
 
 
 def _refold(text: str) -> str:
-    """Kustomize prints and rereads each object, and its printer misplaces the blank lines of a `>` block."""
+    """Changes a folded block's text as kustomize does.
+
+    Kustomize prints and rereads each object, and its printer misplaces the blank lines of a `>` block.
+    """
     if "\n" not in text or UNFIT_FOR_BLOCK.search(text):
         return str(text)
     if text.lstrip("\n")[:1] in " \t":
@@ -260,7 +263,9 @@ def _refold(text: str) -> str:
 
 
 def from_plain(value: Any, *, all_floats: bool = False) -> Node:
-    """The node that Go makes by printing a JSON value as YAML. With `all_floats`, numbers were float64 first."""
+    """Returns the node that Go makes by printing a JSON value as YAML. With `all_floats`, numbers were
+    float64 first.
+    """
     kind = type(value)
     if kind is str:
         if "\n" in value:

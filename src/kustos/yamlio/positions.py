@@ -10,7 +10,10 @@ from kustos.yamlio.reader import to_utf8
 
 
 def line_of(data: bytes, trail: Sequence[str | int]) -> int:
-    """The line of the field at the end of the trail, or of the last step that exists. Names match in any case."""
+    """Returns the line of the field at the end of the trail, or of the last step that exists.
+
+    Names match in any case.
+    """
     next_event: Any = CBaseLoader(to_utf8(data, "")).get_event
     line = 0
 

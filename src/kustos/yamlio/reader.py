@@ -46,7 +46,7 @@ _TAGS = {f"tag:yaml.org,2002:{tag}": tag for tag in Tag if tag}
 
 
 def load_all(data: bytes | str, name: str) -> list[Any]:
-    """The documents that are not empty, typed as kustomize types resources: `yes` is a string."""
+    """Returns the documents that are not empty, typed as kustomize types resources: `yes` is a string."""
     documents = []
     for line, node in load_nodes(data, name):
         try:
@@ -57,12 +57,14 @@ def load_all(data: bytes | str, name: str) -> list[Any]:
 
 
 def load_all_yaml11(data: bytes | str, name: str) -> list[Any]:
-    """The documents that are not empty, typed as Kubernetes types them: `yes` is true, the last duplicate wins."""
+    """Returns the documents that are not empty, typed as Kubernetes types them: `yes` is true, the last
+    duplicate wins.
+    """
     return [value for _, value in _Yaml11Composer(name).documents(data) if value is not None]
 
 
 def load_first_yaml11(data: bytes | str, name: str, *, keep_unquoted: bool = False) -> Any:
-    """The first document alone, as kustomize reads its own configuration; None if it is empty."""
+    """Returns the first document alone, as kustomize reads its own configuration; None if it is empty."""
     composer = _Yaml11Composer(name)
     composer.keep_unquoted = keep_unquoted
     return composer.document(to_utf8(data, name))[1]
@@ -79,7 +81,10 @@ def load_json(data: bytes | str, name: str) -> Any:
 
 
 def load_nodes(data: bytes | str, name: str, spend: Callable[[int], None] | None = None) -> list[tuple[int, Node]]:
-    """The documents that are not empty, as nodes, each with its first line. `spend` hears of each alias's size."""
+    """Returns the documents that are not empty, as nodes, each with its first line.
+
+    `spend` hears of each alias's size.
+    """
     found = _Composer(name, spend).documents(data)
     return [(line, node) for line, node in found if node is not None and type(node) is not Null]
 
@@ -118,7 +123,10 @@ class _Composer:
         self.next_event: Any = None
 
     def documents(self, data: bytes | str) -> Iterator[tuple[int, Node]]:
-        """Kustomize and kubectl cut the text at `---` lines, and read one document from each piece."""
+        """Yields each document with its first line.
+
+        Kustomize and kubectl cut the text at `---` lines, and read one document from each piece.
+        """
         data = to_utf8(data, self.name)
         start = 0
         for separator in _SEPARATOR.finditer(data):

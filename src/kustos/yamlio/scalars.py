@@ -41,7 +41,7 @@ _TIMESTAMP = re.compile(
 
 
 def resolve(text: str) -> tuple[Tag, Any]:
-    """The type and value of an unquoted scalar in a resource. A timestamp's value is its RFC 3339 form."""
+    """Returns the type and value of an unquoted scalar in a resource. A timestamp's value is its RFC 3339 form."""
     if known := _WORDS.get(text):
         return known
     if text[0] not in _NUMBER_STARTS:
@@ -96,7 +96,7 @@ def needs_quotes(text: str) -> bool:
 
 
 def json_number(number: float) -> int | float:
-    """A float after its trip through JSON, where `1.0` and `1` are one number."""
+    """Returns a float after its trip through JSON, where `1.0` and `1` are one number."""
     if not math.isfinite(number):
         raise ValueError("JSON has no infinity and no NaN")
     if number.is_integer() and abs(number) < 1e21:
@@ -107,7 +107,7 @@ def json_number(number: float) -> int | float:
 
 
 def format_float(number: float, *, exponent_from: int = 6, exponent_below: int = -4) -> str:
-    """The shortest digits that read back exactly. The defaults give Go's `g` format."""
+    """Returns the shortest digits that read back exactly. The defaults give Go's `g` format."""
     mantissa, _, power = repr(abs(number)).partition("e")
     whole, _, fraction = mantissa.partition(".")
     digits = (whole + fraction).lstrip("0")
@@ -126,7 +126,7 @@ def format_float(number: float, *, exponent_from: int = 6, exponent_below: int =
 
 
 def format_float32(number: float) -> str:
-    """How Kubernetes prints a float where it wants a string: rounded to single precision."""
+    """Prints a float as Kubernetes does where it wants a string: rounded to single precision."""
     import struct
 
     def single(value: float) -> bytes:

@@ -36,7 +36,7 @@ def dump(value: Any) -> str:
 
 
 def _mapping(mapping: dict[str, Any], indent: int, lead: str, out: list[str]) -> None:
-    """`lead` is what goes before the first key, on a line that the caller may have begun."""
+    """Prints a mapping. `lead` is what goes before the first key, on a line that the caller may have begun."""
     margin = " " * indent
     keys = sorted(mapping)
     letters = "".join(keys)
@@ -78,7 +78,7 @@ def _item(value: Any, indent: int, out: list[str]) -> None:
 
 
 def _leaf(value: Any, column: int, indent: int) -> str:
-    """A scalar or an empty collection that starts at `column`, with its last line break."""
+    """Prints a scalar or an empty collection that starts at `column`, with its last line break."""
     if isinstance(value, str):
         return _string(value, column, indent)
     if value is None:
@@ -95,7 +95,7 @@ def _leaf(value: Any, column: int, indent: int) -> str:
 
 
 def _string(text: str, column: int | None, indent: int) -> str:
-    """A `column` of None keeps the string on one line, as a key must be."""
+    """Prints a string. A `column` of None keeps the string on one line, as a key must be."""
     if needs_quotes(text):
         return _double_quoted(text, column, indent)
     if _WORD.fullmatch(text):
@@ -158,7 +158,7 @@ def literal_block(text: str, indent: int) -> str:
 
 
 def _natural_order(a: str, b: str) -> int:
-    """Go's order of keys: letters come after all else, and runs of digits compare as numbers."""
+    """Compares keys as Go orders them: letters come after all else, and runs of digits compare as numbers."""
     at = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)
     if at is None:
         return len(a) - len(b)

@@ -14,7 +14,9 @@ from kustos.kustomize.resource_set import ResourceSet
 
 
 class ExternalPlugins:
-    """`allowed` maps a function's `exec.path` to the program that runs for it. `timeout` is for each run.
+    """Runs exec functions and helm.
+
+    `allowed` maps a function's `exec.path` to the program that runs for it. `timeout` is for each run.
 
     `used` says whether a program ran, in which case the result depends on more than the files that were read.
     """

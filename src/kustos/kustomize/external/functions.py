@@ -55,7 +55,10 @@ def generate(program: Program, config: Resource, folder: Folder) -> list[Resourc
 
 
 def transform(program: Program, resources: ResourceSet, config: Resource, folder: Folder) -> None:
-    """An object that keeps its name keeps its place; one that keeps its annotations keeps its history."""
+    """Passes the objects through a function.
+
+    An object that keeps its name keeps its place; one that keeps its annotations keeps its history.
+    """
     originals = {resource.id: resource for resource in resources}
     items = [_annotated(resource, {}) for resource in resources]
     results = ResourceSet(folder.context)

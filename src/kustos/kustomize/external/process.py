@@ -28,7 +28,7 @@ class Program:
     timeout: float
 
     def run(self, *arguments: str, folder: Path, stdin: bytes = b"") -> bytes:
-        """Its standard output. Nothing that it started outlives the call."""
+        """Runs the program, and returns its standard output. Nothing that it started outlives the call."""
         pipe = subprocess.PIPE
         try:
             with contextlib.ExitStack() as stack:

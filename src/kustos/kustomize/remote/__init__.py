@@ -10,12 +10,15 @@ class RemoteError(Exception):
 
 
 class RemoteLoader(Protocol):
-    """For a reference that `is_remote`, kustomize tries `file` first if it is HTTP(S), and then `repository`."""
+    """Fetches remote bases.
+
+    For a reference that `is_remote`, kustomize tries `file` first if it is HTTP(S), and then `repository`.
+    """
 
     def is_remote(self, ref: str) -> bool: ...
 
     def file(self, url: str) -> bytes:
-        """Raises RemoteError, also where the URL is not HTTP(S)."""
+        """Downloads a file. Raises RemoteError, also where the URL is not HTTP(S)."""
 
     def repository(self, url: str) -> tuple[FileTree, str]:
-        """The checked-out repository and the subfolder that the URL names. Raises RemoteError."""
+        """Returns the checked-out repository and the subfolder that the URL names. Raises RemoteError."""

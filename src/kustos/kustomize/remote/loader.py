@@ -12,7 +12,7 @@ from kustos.tree import FileTree
 
 
 class NetworkLoader:
-    """For one build, in which each repository is fetched once. `close` may be called from another thread."""
+    """Fetches the remote bases of one build, each repository once. `close` may be called from another thread."""
 
     def __init__(self, *, timeout: float = DEFAULT_TIMEOUT) -> None:
         self._timeout = timeout

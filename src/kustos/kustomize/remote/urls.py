@@ -71,7 +71,7 @@ def parse_git_url(url: str) -> GitUrl:
 
 
 def _split(address: str) -> tuple[str, str, str] | None:
-    """The host with its scheme, user and separator; the repository; the folder."""
+    """Returns the host with its scheme, user and separator; the repository; the folder."""
     start = _START.match(address)
     assert start
     scheme, user, rest = (start["scheme"] or "").lower(), start["user"] or "", address[start.end() :]
