@@ -32,7 +32,7 @@ class _Worker:
         atexit.register(self._stop)
 
     def ask(self, source: str, variables: tuple[str, ...], values: Mapping[str, Any] | None) -> bool | str:
-        """The result, or what is wrong. With no values, the expression is only compiled."""
+        """Evaluates an expression, and returns its result or what is wrong. With no values, it is only compiled."""
         request = pickle.dumps((source, variables, values))
         with self._lock:
             answer = b""

@@ -72,7 +72,10 @@ class Corrected(Printer):
         return receiver + self.step(step)
 
     def _optional_path(self, start: str, path: list[Step]) -> str:
-        """In cel-go a null or a scalar has no fields. In the library, asking whether it has one is an error."""
+        """Writes a path that may lead through a null.
+
+        In cel-go a null or a scalar has no fields. In the library, asking whether it has one is an error.
+        """
         if not path:
             return start
         value, tests = _V, []

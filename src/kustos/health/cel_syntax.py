@@ -62,7 +62,10 @@ class Printer:
     """Writes a tree as CEL. A subclass overrides the forms that it rewrites."""
 
     def rewrite(self, source: str) -> str:
-        """Raises SyntaxError or RecursionError for text that is no expression."""
+        """Parses an expression, and writes it out again in this class's own form.
+
+        Raises SyntaxError or RecursionError for text that is no expression.
+        """
         parser = _Parser(source)
         node = parser.expression()
         parser.expect("")

@@ -121,7 +121,7 @@ def _environment(variables: tuple[str, ...], *more_libraries: str) -> cel.Env:
 
 
 def _one_line(error: object) -> str:
-    """The library's first complaint, without its status code and its drawing of the source."""
+    """Returns the library's first complaint, without its status code and its drawing of the source."""
     return _STATUS_CODES.sub("", str(error).partition("\n")[0])
 
 

@@ -39,7 +39,7 @@ class HealthRules:
         return await in_turn(lambda: cls(exprs)) if exprs else cls()
 
     def needs_body(self, group: str, kind: str) -> bool:
-        """False where `assess` reads nothing but the object's metadata."""
+        """Whether `assess` reads more of such an object than its metadata."""
         return self._rule(group, kind) is not None or not kstatus.metadata_decides(group, kind)
 
     async def assess_async(self, obj: dict[str, Any]) -> HealthStatus:

@@ -69,7 +69,7 @@ def daemon_set(view: View) -> HealthStatus:
 
 
 def job(view: View) -> HealthStatus:
-    """Flux waits for a Job to end, where plain kstatus is content once it has started."""
+    """Judges a Job. Flux waits for a Job to end, where plain kstatus is content once it has started."""
     if view.get("spec.suspend") is True:
         return current("suspended")
     for condition in view.conditions():
@@ -116,7 +116,7 @@ def _pending_pod(view: View) -> HealthStatus:
 
 
 def pod_selector(view: View) -> str:
-    """The workload's `spec.selector` in the syntax of a list request."""
+    """Returns the workload's `spec.selector` in the syntax of a list request."""
     terms = [f"{key}={value}" for key, value in sorted((view.get("spec.selector.matchLabels") or {}).items())]
     forms = {"In": "{0} in ({1})", "NotIn": "{0} notin ({1})", "Exists": "{0}", "DoesNotExist": "!{0}"}
     for term in view.get("spec.selector.matchExpressions") or ():

@@ -47,7 +47,10 @@ def worker_bytes_for(memory: int) -> int:
 
 
 def _own_cgroups(root: Path, membership: Path) -> Iterator[Path]:
-    """A container sees its own group as the root. Elsewhere the limit may be on any group above the process."""
+    """Yields the control groups whose limits apply.
+
+    A container sees its own group as the root. Elsewhere the limit may be on any group above the process.
+    """
     yield root
     for line in _read(membership).splitlines():
         if line.startswith("0::/"):
@@ -56,7 +59,7 @@ def _own_cgroups(root: Path, membership: Path) -> Iterator[Path]:
 
 
 def _numbers(file: Path) -> list[int]:
-    """The positive ones: no limit is written `max` or `-1`."""
+    """Returns the positive numbers in a file. No limit is written `max` or `-1`."""
     return [int(word) for word in _read(file).split() if word.isdecimal() and int(word)]
 
 

@@ -66,7 +66,7 @@ class Decryptor:
             raise BuildFailed(f"error decrypting sources: {path} (as {form.value}): {error}") from None
 
     def resource(self, obj: Json) -> Json:
-        """The object in the clear. `obj` is never changed."""
+        """Returns the object in the clear. `obj` is never changed."""
         block = obj.get("sops")
         mac = block.get("mac") if isinstance(block, dict) else None
         if not (mac or obj.get("kind") == "Secret") or opted_out(obj):
@@ -96,7 +96,10 @@ class Decryptor:
         return BuildFailed(f"decryption failed for '{ObjectRef.of(obj)}'{f' in {path}' if path else ''}: {problem}")
 
     def _file_with(self, trace: bytes, content: bytes | None) -> str | None:
-        """Objects do not remember where they came from, but a piece of ciphertext is as good as a name."""
+        """Returns the file that an object came from.
+
+        Objects do not remember where they came from, but a piece of ciphertext is as good as a name.
+        """
         if self._tree is None:
             return None
         for path in sorted(self._tree.reads.files):

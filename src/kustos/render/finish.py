@@ -67,7 +67,7 @@ def _selector(rule: IgnoreRule, index: int) -> Selector:
 
 
 def secret_values(obj: Json) -> Iterator[str]:
-    """The values of a Secret, however malformed."""
+    """Yields the values of a Secret, however malformed."""
     if obj.get("kind") != "Secret":
         return
     for part in ("data", "stringData"):

@@ -19,7 +19,7 @@ from kustos.tree.pack import PackedTree
 
 
 class _Abandoned(BaseException):
-    """Not an Exception, which the engine would take for a failed fetch."""
+    """Ends a job that has been given up. It is not an Exception, which the engine would take for a failed fetch."""
 
 
 class _Controller:

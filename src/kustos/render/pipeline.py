@@ -28,7 +28,10 @@ from kustos.yamlio import dump
 
 @dataclass(slots=True)
 class Offline:
-    """For a render with no cluster. What is encrypted stays so, and the masker holds secret variables alone."""
+    """The options of a render with no cluster.
+
+    What is encrypted stays so, and the masker holds secret variables alone.
+    """
 
     unknown: Postpone | None = None
     """Says which unset variables the cluster may know. They are left as written."""
@@ -44,7 +47,7 @@ class Offline:
 
 
 def build_path(path: str) -> str:
-    """`spec.path` relative to the root, at which `..` stops."""
+    """Returns `spec.path` relative to the root, at which `..` stops."""
     return posixpath.normpath("/" + path).lstrip("/")
 
 
@@ -56,7 +59,10 @@ def render(
     unwrap: Unwrap | None = None,
     offline: Offline | None = None,
 ) -> Rendered:
-    """Raises ReconcileError, with secrets masked. The tree gets an overlay, and so serves one render."""
+    """Builds, decrypts and substitutes.
+
+    Raises ReconcileError, with secrets masked. The tree gets an overlay, and so serves one render.
+    """
     steps = _Steps(tree, inputs, unwrap, offline)
     try:
         objects = steps.run(remote if inputs.remote_bases else None)
@@ -183,7 +189,10 @@ def _identity_problem(obj: Json) -> str:
 
 
 def _refuse_duplicates(objects: list[Json]) -> None:
-    """Kustomize has checked this too, but before variables were substituted."""
+    """Raises if two objects have one identity.
+
+    Kustomize has checked this too, but before variables were substituted.
+    """
     seen = set()
     for obj in objects:
         ref = ObjectRef.of(obj)

@@ -73,7 +73,7 @@ class Pool:
             self._release(await self._take())
 
     async def run(self, job: Job, answers: Answers) -> Done:
-        """Cancelling this kills the build."""
+        """Runs a job in a worker. Cancelling this kills the build."""
         lane, retried = self._fast, False
         while True:
             turn = _Turn(lane)
@@ -96,7 +96,7 @@ class Pool:
             await asyncio.wait([turn.awaited])
 
     async def close(self) -> None:
-        """Call it once no job is running."""
+        """Ends the workers. Call it once no job is running."""
         if self._sweep:
             self._sweep.cancel()
         for worker in list(self._idle):
@@ -152,7 +152,10 @@ class Pool:
         return turn.lane is self._slow
 
     def _check_memory(self, worker: Worker) -> None:
-        """Each worker has its own cap, but several near theirs would get the whole container killed."""
+        """Ends the largest build when the workers together take too much memory.
+
+        Each worker has its own cap, but several near theirs would get the whole container killed.
+        """
         if len(self._busy) > 1:
             sizes = {each: each.resident_bytes() for each in self._busy}
             if sum(sizes.values()) > self._capacity.worker_bytes * 1.25 and max(sizes, key=sizes.__getitem__) is worker:
@@ -180,7 +183,7 @@ class Pool:
             self._sweep = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._dismiss_idle)
 
     def _dismiss_idle(self) -> None:
-        """One stays, for the next commit."""
+        """Ends the idle workers but one, which stays for the next commit."""
         for worker, since in list(self._idle.items())[:-1]:
             if time.monotonic() - since >= _IDLE_SECONDS:
                 self._dismiss(worker)

@@ -27,7 +27,7 @@ Postpone = Callable[[str, bool], bool]
 
 
 class Substitution:
-    """`postpone` is as in `Expander`."""
+    """Substitutes variables in objects. `postpone` is as in `Expander`."""
 
     def __init__(self, inputs: RenderInputs, postpone: Postpone | None = None) -> None:
         post_build = inputs.spec.post_build
@@ -127,14 +127,17 @@ class Substitution:
         return expanded
 
     def _as_yaml(self, text: str) -> Any:
-        """One scalar, typed as upstream would type it, but unable to reach its neighbours."""
+        """Reads text as one scalar, typed as upstream would type it, but unable to reach its neighbours."""
         document = load_first_yaml11(self._in_yaml.expand(dump({"value": str(text)})), "")
         if not isinstance(document, dict) or len(document) != 1:
             raise SubstitutionError("the value of a variable adds fields to the object")
         return document["value"]
 
     def _explain(self, obj: Json, error: Exception, is_secret: Callable[[str], bool]) -> str:
-        """A line of the printed object would mean nothing to its author, so find the field that fails alone."""
+        """Returns the message for a failed substitution.
+
+        A line of the printed object would mean nothing to its author, so find the field that fails alone.
+        """
         for path, text in _strings(obj, ""):
             quoted = self._inputs.typed_substitution and not isinstance(text, Unquoted)
             try:

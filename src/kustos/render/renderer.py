@@ -69,7 +69,9 @@ class Renderer:
         unwrap: AsyncUnwrap | None = None,
         fresh: bool = False,
     ) -> Rendered:
-        """`root` must stay in place until this returns. The result is shared: do not change it.
+        """Returns the render, from the cache or from a worker.
+
+        `root` must stay in place until this returns. The result is shared: do not change it.
 
         `fresh` passes over the cache. Raises ReconcileError, with secrets masked.
         """
@@ -109,7 +111,9 @@ class Renderer:
         return done.result.files_digest if isinstance(done.result, Rendered) else ""
 
     def cached(self, uid: str, index: Index) -> Rendered | None:
-        """The last result, if nothing that it read or missed differs in this index, whatever its other inputs."""
+        """Returns the last result, if nothing that it read or missed differs in this index, whatever its
+        other inputs.
+        """
         return self._cache.last(uid, index)
 
     def forget(self, uid: str) -> None:

@@ -27,7 +27,10 @@ class RootFolder(Folder):
     def __init__(
         self, context: Context, tree: FileTree, path: str, spec: KustomizationSpec, scanned: list[str] | None
     ) -> None:
-        """`scanned` has the resources of a folder with no kustomization file, and is None for any other."""
+        """Opens the folder that `spec.path` names.
+
+        `scanned` has the resources of a folder with no kustomization file, and is None for any other.
+        """
         self._flux = spec
         self._generated = scanned is not None
         self._scanned = list(scanned or ())
@@ -59,7 +62,10 @@ class RootFolder(Folder):
         return file
 
     def _read_leniently(self) -> model.Kustomization:
-        """Unlike kustomize, Flux passes over unknown fields here, and takes a number for a string."""
+        """Reads the outermost kustomization file.
+
+        Unlike kustomize, Flux passes over unknown fields here, and takes a number for a string.
+        """
         name = self.name_of(self.file_name)
         try:
             file = decode(load_first_yaml11(self._text, name), model.Kustomization, known_fields=True)

@@ -20,7 +20,7 @@ def kustomization_files(tree: FileTree, folder: str) -> list[str]:
 
 
 def scan(tree: FileTree, folder: str, relative: str = ".") -> Iterator[str]:
-    """The YAML files below a folder, and the folders that have a kustomization file, relative to it."""
+    """Yields the YAML files below a folder, and the folders that have a kustomization file, relative to it."""
     for name in tree.listdir(folder):
         path = posixpath.join(folder, name)
         kind = tree.kind(path)

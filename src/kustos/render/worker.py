@@ -73,7 +73,7 @@ def main(memory_bytes: int, scratch: str) -> None:
 
 
 def _end_with_parent(pipe: int, scratch: str) -> None:
-    """The pipe hangs up however the parent ends, SIGKILL included."""
+    """Ends this process when the controller ends. The pipe hangs up however the parent ends, SIGKILL included."""
     poller = select.poll()
     poller.register(pipe, select.POLLHUP)
     poller.poll()

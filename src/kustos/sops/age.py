@@ -121,7 +121,7 @@ def _with_causes(problem: str, causes: list[str]) -> str:
 
 
 def _open_payload(file_key: bytes, header: bytes, rest: bytes) -> bytes:
-    """A data key is far shorter than one chunk, so the first chunk is the last."""
+    """Decrypts an age message's payload. A data key is far shorter than one chunk, so the first chunk is the last."""
     mac, _, payload = rest.partition(b"\n")
     header_key = HKDF(hashes.SHA256(), 32, None, b"header").derive(file_key)
     if not hmac.compare_digest(hmac.digest(header_key, header, "sha256"), _unpadded(mac.strip())):

@@ -27,7 +27,7 @@ class DataKeys:
         self._failures: dict[WrappedKey, str] = {}
 
     def recover(self, metadata: Metadata) -> tuple[bytes, list[WrappedKey]]:
-        """The data key, and the recipients that gave it. No service is called where offline keys suffice."""
+        """Returns the data key, and the recipients that gave it. No service is called where offline keys suffice."""
         attempts = [(index, key) for index, group in enumerate(metadata.groups) for key in group]
         opened: dict[int, WrappedKey] = {}
         for index, key in sorted(attempts, key=lambda attempt: attempt[1].service not in _OFFLINE):

@@ -22,7 +22,7 @@ class Opener:
         return self._data_keys.ran_programs
 
     def open_file(self, data: bytes, source: Format, target: Format | None = None) -> bytes:
-        """What `sops decrypt --ignore-mac` prints, given these input and output types."""
+        """Returns what `sops decrypt --ignore-mac` prints, given these input and output types."""
         try:
             documents, metadata = formats.read(data, source)
             return formats.write(self._decrypt(documents, metadata), target or source)
@@ -32,7 +32,7 @@ class Opener:
             raise SopsError("holds half of a UTF-16 surrogate pair") from None
 
     def open_object(self, obj: dict[str, Any]) -> dict[str, Any]:
-        """A decrypted copy of a parsed document, without its `sops` field."""
+        """Returns a decrypted copy of a parsed document, without its `sops` field."""
         try:
             document = Branch([(key, from_plain(value)) for key, value in obj.items() if key != "sops"])
             plain: dict[str, Any] = to_plain(self._decrypt([document], obj.get("sops"))[0])

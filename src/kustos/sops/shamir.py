@@ -31,7 +31,7 @@ def _multiply(a: int, b: int) -> int:
 
 
 def _invert(a: int) -> int:
-    """a to the 254th, which is the product of its first seven repeated squares."""
+    """Returns the inverse in the field: a to the 254th, which is the product of its first seven repeated squares."""
     inverse = 1
     for _ in range(7):
         a = _multiply(a, a)

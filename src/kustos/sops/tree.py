@@ -52,7 +52,7 @@ def from_plain(value: Any) -> Node:
 
 
 def to_plain(node: Node) -> Any:
-    """The node as JSON values, without its comments."""
+    """Returns the node as JSON values, without its comments."""
     if isinstance(node, Branch):
         return {key: to_plain(child) for key, child in node.pairs()}
     if isinstance(node, list):

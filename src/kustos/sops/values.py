@@ -18,7 +18,10 @@ Path = tuple[str, ...]
 
 
 class Values:
-    """Each value is authenticated with its path. The file's MAC is not checked, since a build edits the rest."""
+    """Decrypts the values of one file.
+
+    Each value is authenticated with its path. The file's MAC is not checked, since a build edits the rest.
+    """
 
     def __init__(self, data_key: bytes, rule: Rule, plaintexts: set[str]) -> None:
         if len(data_key) != 32:
@@ -59,7 +62,7 @@ class Values:
         return self._open(node, path) if encrypted else node
 
     def _comment(self, comment: Comment, path: Path) -> Comment:
-        """Old versions of sops left comments in the clear, so one that does not open is kept."""
+        """Decrypts a comment. Old versions of sops left comments in the clear, so one that does not open is kept."""
         if not comment.text.startswith(_OPENING):
             return comment
         try:

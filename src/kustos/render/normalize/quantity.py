@@ -16,7 +16,7 @@ _NANO = 10**9
 
 @lru_cache(maxsize=512)
 def canonical_quantity(text: str) -> str:
-    """Raises ValueError for what is not a quantity."""
+    """Returns a quantity as the API server writes it. Raises ValueError for what is not a quantity."""
     match = _QUANTITY.fullmatch(text) if text else None
     if match is None:
         raise ValueError("not a quantity")

@@ -20,7 +20,7 @@ class Scalar(NamedTuple):
 
 
 def decode_base64(text: str) -> bytes:
-    """Line breaks are allowed, and padding is required."""
+    """Decodes base64 as Go does. Line breaks are allowed, and padding is required."""
     text = text.replace("\n", "").replace("\r", "")
     if len(text) % 4 or not _BASE64.fullmatch(text):
         raise ValueError("not base64")

@@ -26,7 +26,7 @@ class _Field(NamedTuple):
 
 
 def kind_converter(api_version: str, kind: str) -> Converter | None:
-    """None for a kind that is not built in."""
+    """Returns the converter of a built-in kind, or None for any other."""
     name = f"{api_version}/{kind}"
     return _converter(name) if name in _table() else None
 

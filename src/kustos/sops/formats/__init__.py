@@ -21,12 +21,12 @@ class Format(Enum):
 
     @classmethod
     def of_name(cls, name: str) -> "Format":
-        """The format that a file's name, or a key of a Secret, calls for."""
+        """Returns the format that a file's name, or a key of a Secret, calls for."""
         return next((found for suffix, found in _SUFFIXES.items() if name.endswith(suffix)), cls.BINARY)
 
     @classmethod
     def of_encrypted(cls, data: bytes) -> "Format | None":
-        """The format whose mark of encryption `data` bears, if any."""
+        """Returns the format whose mark of encryption `data` bears, if any."""
         data = _as_sops_wrote_it(data)
         return next((found for found, mark in _MARKS.items() if mark.search(data)), None)
 

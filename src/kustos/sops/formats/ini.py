@@ -51,7 +51,7 @@ def _split_comment(text: str) -> tuple[str, str]:
 
 
 def _value(text: str, number: int, lines: Lines) -> tuple[str, str]:
-    """A value and the comment after it. Quoted and continued values use up further lines."""
+    """Returns a value and the comment after it. Quoted and continued values use up further lines."""
     for quote in ('"""', "`"):
         if text.startswith(quote):
             parts = [text.removeprefix(quote)]

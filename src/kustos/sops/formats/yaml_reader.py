@@ -108,14 +108,14 @@ class _Reader:
         return [*items, *self._comments_before(self._events.popleft(), column)]
 
     def _comments_before(self, event: Any, column: int = 0) -> list[Comment]:
-        """The comments up to `event`, stopping at one that is indented less than `column`: an outer node's."""
+        """Returns the comments up to `event`, stopping at one that is indented less than `column`: an outer node's."""
         comments, remarks = [], self._remarks
         while remarks and remarks[0].start < self._offset(event.start_mark) and remarks[0].column >= column:
             comments.append(Comment(remarks.popleft().text))
         return comments
 
     def _comment_beside(self, value: Any) -> list[Comment]:
-        """A comment at the end of a scalar's line, or between a key and its collection."""
+        """Returns a comment at the end of a scalar's line, or between a key and its collection."""
         if not self._remarks or (remark := self._remarks[0]).own_line:
             return []
         is_scalar = isinstance(value, yaml.ScalarEvent)

@@ -37,7 +37,7 @@ def _document(document: Branch) -> Iterator[str]:
 
 
 def _commented(entries: Iterable[T | Comment]) -> tuple[list[tuple[list[Comment], str, T]], list[Comment]]:
-    """Each entry with the comments above it and beside it, and then the comments after the last."""
+    """Returns each entry with the comments above it and beside it, and then the comments after the last."""
     found = []
     above: list[Comment] = []
     beside = ""
@@ -61,7 +61,7 @@ def _comments(entries: Iterable[object], indent: int) -> Iterator[str]:
 
 
 def _mapping(branch: Branch, indent: int) -> Iterator[str]:
-    """Each piece yielded starts a line, margin included."""
+    """Prints a mapping. Each piece yielded starts a line, margin included."""
     margin, inner = " " * indent, (indent // _INDENT + 1) * _INDENT
     pairs, below = _commented(branch.entries)
     for above, beside, (key, value) in pairs:
@@ -99,7 +99,10 @@ def _sequence(items: list[Node], indent: int) -> Iterator[str]:
 
 
 def _item(value: Node, indent: int, beside: str) -> Iterator[str]:
-    """An item starts on the line of its dash, so the comments that open it go above that line."""
+    """Prints an item of a list.
+
+    An item starts on the line of its dash, so the comments that open it go above that line.
+    """
     margin = " " * indent
     if not _is_block(value):
         yield f"{margin}- {_leaf(value, indent, indent + 2, beside)}"

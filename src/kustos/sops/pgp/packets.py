@@ -50,7 +50,7 @@ class Reader:
 
 
 def dearmor(data: bytes) -> bytes:
-    """The packets of every armored block, or `data` itself if it is binary."""
+    """Returns the packets of every armored block, or `data` itself if it is binary."""
     if data[:1] >= b"\x80" and not data.startswith(b"\xef\xbb\xbf"):
         return data
     blocks = []
