@@ -60,7 +60,7 @@ async def _unmet(reader: Reader, ks: Kustomization, key: Key, ready_expr: str) -
 
 
 async def unmet_requirement(reader: Reader, ks: Kustomization, requirement: Requirement) -> list[Lead | Kustomization]:
-    """For an entry of `kustos/depends-on`."""
+    """Returns what keeps an entry of `kustos/depends-on` from being ready."""
     ref, obj = requirement.ref, None
     try:
         target = await reader.target_of(ks)

@@ -33,7 +33,7 @@ class Finding(msgspec.Struct, omit_defaults=True):
 
 
 class Note(msgspec.Struct, frozen=True):
-    """Worth knowing, whatever the state."""
+    """Something that is worth knowing about a Kustomization, whatever its state."""
 
     title: str
     message: str

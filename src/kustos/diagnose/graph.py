@@ -51,7 +51,7 @@ def _requirement_id(ks: Kustomization, requirement: Requirement) -> str:
 
 
 async def graph_of(reader: Reader, kustomizations: Iterable[Kustomization]) -> list[GraphNode]:
-    """These, and all that they depend on, in whatever namespace."""
+    """Returns the nodes of these Kustomizations, and of all that they depend on, in whatever namespace."""
     nodes = {str(ks.key): _node(ks) for ks in kustomizations}
     pending = [need for node in nodes.values() for need in node.depends_on]
     while pending:
@@ -76,7 +76,7 @@ async def _look_up(reader: Reader, need: str) -> GraphNode:
 
 
 def related_to(nodes: list[GraphNode], start: str) -> list[GraphNode]:
-    """The node, all that it waits for, and all that waits for it."""
+    """Returns the node, all that it waits for, and all that waits for it."""
     dependants = defaultdict(list)
     for node in nodes:
         for need in node.depends_on:

@@ -80,7 +80,7 @@ class ObjectRow(msgspec.Struct, frozen=True):
 
 
 def inventory_of(ks: Kustomization) -> dict[ObjectRef, str]:
-    """Each object's API version."""
+    """Returns the inventory's objects, each with its API version."""
     try:
         return {ObjectRef.parse(entry.id): entry.v for entry in ks.status.entries}
     except ValueError as error:
@@ -96,7 +96,10 @@ def health_checks_of(ks: Kustomization) -> dict[ObjectRef, str]:
 
 
 async def labelled_workloads(reader: Reader, ks: Kustomization) -> dict[ObjectRef, str]:
-    """Upstream adds to the inventory only when a run ends, so until then only labels tell what it waits for."""
+    """Returns the workloads that have the owner labels.
+
+    Upstream adds to the inventory only when a reconciliation ends, so until then only labels tell what it waits for.
+    """
     found: dict[ObjectRef, str] = {}
     with contextlib.suppress(KubeError):
         target = await reader.target_of(ks)
@@ -113,7 +116,10 @@ def _owned(ks: Kustomization) -> str:
 
 
 async def observe(reader: Reader, ks: Kustomization, wanted: Mapping[ObjectRef, str]) -> list[Observed]:
-    """Sorted by kind and name. An object that cannot be read is Unknown, with the cause as its message."""
+    """Reads the objects' health, sorted by kind and name.
+
+    An object that cannot be read is Unknown, with the cause as its message.
+    """
     if not wanted:
         return []
     try:

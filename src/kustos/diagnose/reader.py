@@ -52,7 +52,7 @@ class Reader:
         self._kustomizations: dict[Key, Json | None] = {}
 
     async def target_of(self, ks: Kustomization) -> "Reader":
-        """A reader of the cluster that has the Kustomization's objects."""
+        """Returns a reader of the cluster that has the Kustomization's objects."""
         cluster = await self.access.cluster_of(ks)
         return self if cluster is self.cluster else Reader(self.access, cluster, self.interests)
 
@@ -83,7 +83,7 @@ class Reader:
         return [_typed(msgspec.json.decode(item), resource) async for page in pages for item in page.items or ()]
 
     async def events(self, namespace: str, uid: str) -> list[Event]:
-        """Newest first. Those of an object with no namespace are in `default`."""
+        """Returns an object's Events, newest first. Those of an object with no namespace are in `default`."""
         found = await self.select(EVENTS, namespace or "default", fields=f"involvedObject.uid={uid}")
         # Times are whole seconds; the version orders the events of one second.
         found.sort(key=lambda each: (_time_of(each), each["metadata"]["resourceVersion"].zfill(20)), reverse=True)
@@ -104,5 +104,5 @@ def _time_of(event: Json) -> str:
 
 
 def _typed(obj: Json, resource: Resource) -> Json:
-    """Neither the items of a list nor bare metadata say what they are."""
+    """Adds the API version and kind, which neither the items of a list nor bare metadata have."""
     return obj | {"apiVersion": resource.api_version, "kind": resource.kind}

@@ -53,7 +53,7 @@ def summarize(ks: Kustomization) -> Summary:
 
 
 def current_condition(ks: Kustomization, name: str) -> Condition | None:
-    """The condition, unless it is about an earlier spec."""
+    """Returns the condition, unless it is about an earlier spec."""
     condition = ks.status.condition(name)
     if condition and ks.metadata.generation in (condition.observed_generation, ks.status.observed_generation):
         return condition
@@ -71,7 +71,7 @@ def in_plan_mode(ks: Kustomization) -> bool:
 
 
 def badges(ks: Kustomization) -> tuple[str, ...]:
-    """What the phase would hide."""
+    """Returns short words for what the phase would hide."""
     found = {
         "plan": in_plan_mode(ks),
         "drifted": ks.status.is_true(names.DRIFTED),

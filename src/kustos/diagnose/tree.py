@@ -16,7 +16,10 @@ class Node(ObjectRow, frozen=True, omit_defaults=True):
 
 
 async def tree_of(reader: Reader, ks: Kustomization, seen: set[Key] | None = None) -> Node:
-    """Each Kustomization is opened once: the one that bootstraps a cluster applies itself."""
+    """Returns the tree of a Kustomization's objects.
+
+    Each Kustomization is opened once: the one that bootstraps a cluster applies itself.
+    """
     seen = seen or set()
     seen.add(ks.key)
     children = []

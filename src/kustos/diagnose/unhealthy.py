@@ -24,7 +24,10 @@ _STARTING = ("ContainerCreating", "PodInitializing")
 
 
 async def leads_from(reader: Reader, ks: Kustomization, unhealthy: list[Observed]) -> list[Lead | Kustomization]:
-    """Failed objects come first, and only the first few are looked into."""
+    """Returns the likely causes of unhealthy objects.
+
+    Failed objects come first, and only the first few are looked into.
+    """
     ordered = sorted(unhealthy, key=lambda each: each.health.state is not State.FAILED)
     leads = [await _follow(reader, ks, each) for each in ordered[:MOST_FOLLOWED]]
     return [*leads, *(Lead(_finding(each)) for each in ordered[MOST_FOLLOWED:])]
@@ -66,7 +69,7 @@ async def _follow(reader: Reader, ks: Kustomization, observed: Observed) -> Lead
 
 
 def _source_of(ref: ObjectRef, view: View) -> tuple[str, Key] | None:
-    """The source that a HelmRelease is waiting for."""
+    """Returns the source that a HelmRelease is waiting for."""
     if ref.kind != "HelmRelease" or not ref.group.endswith(names.GROUP.partition(".")[2]):
         return None
     if name := view.text("spec.chartRef.name"):
@@ -84,7 +87,7 @@ async def _pod_lead(reader: Reader, pod: Json, trouble: str) -> Lead:
 
 
 def pod_trouble(pod: Json) -> str:
-    """Empty for a Pod that is ready, or done."""
+    """Says what is wrong with a Pod. The text is empty for one that is ready, or done."""
     status = pod.get("status") or {}
     conditions = {each["type"]: each for each in status.get("conditions") or ()}
     if status.get("phase") == "Succeeded" or conditions.get("Ready", {}).get("status") == "True":
@@ -112,7 +115,10 @@ def _cause(holder: Json) -> str:
 
 
 async def _last_warning(reader: Reader, obj: Json) -> str:
-    """A Pod that cannot mount a volume, or a claim with no provisioner, says so only in an event."""
+    """Returns a line with the object's `ReplicaFailure`, or else its latest warning Event.
+
+    A Pod that cannot mount a volume, or a claim with no provisioner, says so only in an event.
+    """
     with contextlib.suppress(KubeError, UnreadableStatus):
         if failure := View(obj).condition("ReplicaFailure", "True"):
             return f"\n{failure}"

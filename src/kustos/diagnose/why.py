@@ -32,7 +32,7 @@ _NO_CONTROLLER = (
 async def explain(
     reader: Reader, ks: Kustomization, objects: list[Observed] | None = None, events: list[Event] | None = None
 ) -> Explanation:
-    """A caller that has read the inventory's objects or the events hands them in."""
+    """Explains a Kustomization's state. A caller that has read the inventory's objects or the events hands them in."""
     chain = await chain_from(reader, ks)
     if events is None:
         events = []
@@ -51,7 +51,10 @@ async def explain(
 
 
 async def chain_from(reader: Reader, ks: Kustomization) -> list[Finding]:
-    """A loop and not a recursion, since dependencies can be of any depth."""
+    """Returns the findings that lead from a Kustomization to its root causes.
+
+    It loops and does not recurse, since dependencies can be of any depth.
+    """
     chain: list[Finding] = []
     examined: dict[Key, int] = {}
     advised: set[str] = set()

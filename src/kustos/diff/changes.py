@@ -13,7 +13,7 @@ from kustos.yamlio import dump
 
 
 class Action(StrEnum):
-    """In the order shown: what destroys comes first."""
+    """What would happen to an object. They are in the order shown: what destroys comes first."""
 
     DELETE = "delete"
     RECREATE = "recreate"
@@ -49,7 +49,10 @@ class Change:
         note: str = "",
         release: str = "",
     ) -> "Change":
-        """The values of a Secret are hidden, and the masker's in any object. With no masker, nothing is."""
+        """Makes a change from an object's two states.
+
+        The values of a Secret are hidden, and the masker's in any object. With no masker, nothing is.
+        """
         action = action or (Action.CREATE if before is None else Action.DELETE if after is None else Action.CHANGE)
         sides = (before, after) if masker is None else hide_pair(before, after, masker)
         old, new = (dump(side).splitlines() if side else [] for side in sides)

@@ -10,7 +10,9 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def hide(obj: Json, masker: Masker) -> Json:
-    """A copy with the values of a Secret hidden, and the masker's wherever they stand but in the object's identity."""
+    """Returns a copy with the values of a Secret hidden, and the masker's wherever they stand but in the object's
+    identity.
+    """
     hidden = dict(obj)
     if masker:
         hidden = _replace(obj, _masked(set(_texts(obj)), masker))
@@ -28,7 +30,7 @@ def hide(obj: Json, masker: Masker) -> Json:
 
 
 def hide_pair(before: Json | None, after: Json | None, masker: Masker) -> tuple[Json | None, Json | None]:
-    """As `hide`, but a hidden value that changed is still seen to."""
+    """Hides two states of an object as `hide` does, but so that a hidden value that changed is still seen to."""
     if before is None or after is None:
         return before and hide(before, masker), after and hide(after, masker)
     return _tell_apart(before, after, hide(before, masker), hide(after, masker))
@@ -62,7 +64,10 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _masked(texts: set[str], masker: Masker) -> dict[str, str]:
-    """Those that the masker changes. They go through it as one text, since each call has a high fixed cost."""
+    """Returns the masked form of each text that the masker changes.
+
+    They go through it as one text, since each call has a high fixed cost.
+    """
     originals = sorted(texts)
     results = masker.mask("\0".join(originals)).split("\0")
     if len(results) != len(originals):

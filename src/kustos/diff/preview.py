@@ -62,7 +62,10 @@ def _content(obj: Json, ignored_paths: tuple[str, ...]) -> Json:
 
 
 def _replaced_secrets(before: Json, after: Json, masker: Masker) -> Iterator[str]:
-    """Where a secret will stand, what stands now is likely the one before it. Lists count as one place."""
+    """Yields the live values that secrets will replace.
+
+    Where a secret will stand, what stands now is likely the one before it. Lists count as one place.
+    """
     old, new = set(_leaves(before)), set(_leaves(after))
     places = {place for place, text in new - old if masker.mask(text) != text}
     return (text for place, text in old - new if place in places)

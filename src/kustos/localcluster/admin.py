@@ -43,7 +43,7 @@ class Admin:
         self._connection.close()
 
     def request(self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None) -> Any:
-        """The reply, parsed if it is JSON. Raises RequestFailed on an error status."""
+        """Sends a request, and returns the reply, parsed if it is JSON. Raises RequestFailed on an error status."""
         headers = {
             "Authorization": f"Bearer {self._token}",
             "Content-Type": "application/json",
@@ -69,7 +69,7 @@ class Admin:
         return self._call("GET", f"{self.path(kind, namespace)}/{name}")
 
     def find(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
-        """As `get`, but None where the object or its kind does not exist."""
+        """Reads an object as `get` does, but returns None where the object or its kind does not exist."""
         try:
             return self.get(kind, name, namespace)
         except RequestFailed as error:
@@ -78,7 +78,7 @@ class Admin:
             return None
 
     def list(self, kind: str, namespace: str | None = None, **query: str) -> builtins.list[Object]:
-        """The namespace "" means all. The query takes `labelSelector` and `fieldSelector`."""
+        """Lists objects. The namespace "" means all. The query takes `labelSelector` and `fieldSelector`."""
         items: builtins.list[Object] = self._call("GET", self.path(kind, namespace), **query)["items"]
         return items
 
@@ -86,7 +86,7 @@ class Admin:
         return self._call("POST", self._collection_of(obj), obj, fieldManager=manager)
 
     def apply(self, obj: Object, *, manager: str = "sandbox") -> Object:
-        """Server-side apply, taking over conflicting fields."""
+        """Applies an object on the server, taking over conflicting fields."""
         path = f"{self._collection_of(obj)}/{obj['metadata']['name']}"
         return self._call("PATCH", path, obj, "application/apply-patch+yaml", fieldManager=manager, force="true")
 
@@ -100,7 +100,7 @@ class Admin:
         subresource: str = "",
         manager: str = "sandbox",
     ) -> Object:
-        """A merge patch, or a JSON Patch if given a list."""
+        """Sends a merge patch, or a JSON Patch if given a list."""
         path = f"{self.path(kind, namespace)}/{name}/{subresource}".rstrip("/")
         flavour = "merge" if isinstance(patch, dict) else "json"
         return self._call("PATCH", path, patch, f"application/{flavour}-patch+json", fieldManager=manager)
@@ -109,7 +109,7 @@ class Admin:
         self._call("DELETE", f"{self.path(kind, namespace)}/{name}", {"propagationPolicy": "Background"})
 
     def path(self, kind: str, namespace: str | None = None) -> str:
-        """The path of the kind's collection."""
+        """Returns the path of the kind's collection."""
         if not self.serves(kind):
             raise RequestFailed(404, f"the server has no kind {kind}")
         resource = self._resources[kind]
@@ -124,7 +124,7 @@ class Admin:
         return kind in self._resources
 
     def _discover(self) -> dict[str, _Resource]:
-        """Each kind under all its spellings. The first of a spelling wins: core, and preferred versions."""
+        """Returns each kind under all its spellings. The first of a spelling wins: core, and preferred versions."""
         resources: dict[str, _Resource] = {}
         for root in ("/api", "/apis"):
             for group in self.request("GET", root, headers={"Accept": _DISCOVERY})["items"]:

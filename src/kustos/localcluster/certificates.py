@@ -20,7 +20,7 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def write_loopback_certificate(certificate_file: Path, key_file: Path) -> None:
-    """A certificate for 127.0.0.1 and localhost, which is its own authority."""
+    """Writes a certificate for 127.0.0.1 and localhost, which is its own authority."""
     key = write_key(key_file)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kustos sandbox")])
     hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]

@@ -56,7 +56,7 @@ def _walk(root: Path, prefix: str, skipped: set[str]) -> Iterator[tuple[str, os.
 
 
 def _ignored_by_git(root: Path) -> set[str]:
-    """Untracked files and folders that no commit would hold, where the folder is the top of a work tree."""
+    """Returns untracked files and folders that no commit would hold, where the folder is the top of a work tree."""
     if not (root / ".git").exists():
         return set()
     command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]

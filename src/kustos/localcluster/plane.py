@@ -82,7 +82,7 @@ class ControlPlane:
             child.check()
 
     def kubeconfig_text(self, *, token: str | None = None, server: str | None = None) -> str:
-        """A kubeconfig that refers to no file; by default the administrator's."""
+        """Returns a kubeconfig that refers to no file; by default the administrator's."""
         cluster = {
             "server": server or self.server,
             "certificate-authority-data": base64.b64encode(self.ca_file.read_bytes()).decode(),

@@ -13,7 +13,9 @@ _ports_given: set[int] = set()
 
 
 def free_port() -> int:
-    """A loopback port below the ephemeral range, where no outgoing connection takes it before its server does."""
+    """Returns a loopback port below the ephemeral range, where no outgoing connection takes it before its
+    server does.
+    """
     while True:
         port = random.SystemRandom().randrange(10_000, 32_000)
         if port in _ports_given:

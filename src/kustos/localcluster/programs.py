@@ -32,7 +32,7 @@ def cache_folder() -> Path:
 
 
 def ensure_programs(programs: Mapping[str, Package] = CONTROL_PLANE) -> dict[str, Path]:
-    """Where each program is: on PATH, or else in its package, which is installed on first use."""
+    """Returns where each program is: on PATH, or else in its package, which is installed on first use."""
     return {
         name: Path(found).absolute() if (found := shutil.which(name)) else ensure_package(package) / name
         for name, package in programs.items()
@@ -40,7 +40,7 @@ def ensure_programs(programs: Mapping[str, Package] = CONTROL_PLANE) -> dict[str
 
 
 def ensure_package(package: Package) -> Path:
-    """The folder that holds the package's programs."""
+    """Returns the folder that holds the package's programs."""
     cache = cache_folder()
     prefix = cache / "programs" / f"{package.name}-{package.version}"
     complete = prefix / ".complete"

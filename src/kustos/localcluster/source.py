@@ -15,7 +15,7 @@ from kustos.localcluster.server import LoopbackServer
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:
-    """A gzipped tar archive. The same files give the same bytes."""
+    """Returns a gzipped tar archive. The same files give the same bytes."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, data in sorted(files.items()):
@@ -53,7 +53,7 @@ class ArtifactServer(LoopbackServer):
 
 
 def source_object(kind: str, name: str, namespace: str) -> Object:
-    """A source with the fields that Flux's CRD requires. Nothing fetches from its address."""
+    """Returns a source with the fields that Flux's CRD requires. Nothing fetches from its address."""
     specs: dict[str, Object] = {
         "GitRepository": {"interval": "1h", "url": f"http://127.0.0.1/{name}"},
         "OCIRepository": {"interval": "1h", "url": f"oci://127.0.0.1/{name}"},

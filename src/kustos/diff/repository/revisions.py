@@ -15,7 +15,7 @@ class GitError(Exception):
 
 
 def fork_point(folder: Path, ref: str) -> tuple[str, bool]:
-    """The commit at which HEAD left `ref`, as a pull request compares, and whether that is `ref` itself."""
+    """Returns the commit at which HEAD left `ref`, as a pull request compares, and whether that is `ref` itself."""
     _git(folder, "rev-parse", "--show-toplevel")
     try:
         commit = _git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
@@ -48,7 +48,7 @@ def layout_at(layout: Layout, commit: str, scratch: Path) -> Layout:
 
 
 def _export(repository: Path, commit: str, target: Path, index: Path) -> None:
-    """`git archive` would leave out what is marked export-ignore."""
+    """Writes a commit's files to a folder. `git archive` would leave out what is marked export-ignore."""
     target.mkdir(parents=True, exist_ok=True)
     index.unlink(missing_ok=True)
     _git(repository, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", commit, index=index)

@@ -33,7 +33,10 @@ def is_holder(ref: ObjectRef) -> bool:
 
 
 def variables_of(kustomization: Kustomization, holders: Holders, given: Mapping[str, str]) -> Variables:
-    """Those `given` override `substituteFrom`. The inline ones are left to the render, and override both."""
+    """Returns a Kustomization's variables.
+
+    Those `given` override `substituteFrom`. The inline ones are left to the render, and override both.
+    """
     found = Variables()
     post_build = kustomization.spec.post_build
     for reference in post_build.substitute_from if post_build else ():

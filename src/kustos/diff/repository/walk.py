@@ -54,7 +54,10 @@ class Options:
 
 
 def render_repository(layout: Layout, options: Options, progress: Callable[[str], object] = str) -> list[Unit]:
-    """A failure is recorded in its unit, and the rest goes on."""
+    """Renders the entry folder, and each Kustomization that is found from there.
+
+    A failure is recorded in its unit, and the rest goes on.
+    """
     walk = _Walk(layout, options, progress)
     for _ in range(_MAX_PASSES):
         units = walk.run()
@@ -134,7 +137,10 @@ class _Walk:
             ]
 
     def _find_entry(self) -> Kustomization:
-        """A bootstrapped folder holds the Kustomization that applies it, whose source is then this repository."""
+        """Returns the Kustomization of the entry folder.
+
+        A bootstrapped folder holds the Kustomization that applies it, whose source is then this repository.
+        """
         spec = KustomizationSpec(SourceReference("", ""), "0s", prune=True, path=self._layout.entry)
         bare = self._entry = Kustomization(ObjectMeta(), spec)
         unit = Unit(bare)
