@@ -10,7 +10,7 @@ BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) --editable
 PYTEST := env PATH="$(BIN):$(CURDIR)/.tools/bin:$$PATH" "$(BIN)/python" -m pytest
 
-.PHONY: demo test test-lowest image test-image lint format programs constraints clean
+.PHONY: demo test test-quick test-lowest image test-image lint format programs constraints clean
 
 # With no terminal, nobody could press Ctrl-C, so it ends by itself.
 demo: $(VENV)/.installed
@@ -18,6 +18,11 @@ demo: $(VENV)/.installed
 
 test: programs
 	$(PYTEST) --numprocesses=$(WORKERS) --dist=worksteal $(ARGS)
+
+# PATH has nothing but Python, so a test that lacks its mark `programs` fails here on every machine.
+test-quick: $(VENV)/.installed-dev
+	env PATH="$(BIN)" "$(BIN)/python" -m pytest --numprocesses=$(WORKERS) --dist=worksteal -m "not programs" \
+	  tests/unit $(ARGS)
 
 test-lowest: .tools/lowest.txt
 	@$(MAKE) --no-print-directory test VENV=.tools/lowest CONSTRAINTS=$<

@@ -70,6 +70,7 @@ def test_misuse_exits_with_2(arguments, complaint):
     assert (result.exit_code, complaint in result.stderr) == (2, True)
 
 
+@pytest.mark.programs
 def test_diff_with_a_base_needs_no_cluster(tmp_path):
     git = ["git", "-C", write_files(tmp_path, {"a.yaml": MAP}), "-c", "user.name=t", "-c", "user.email=t@example.com"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "first", "--no-gpg-sign"]):

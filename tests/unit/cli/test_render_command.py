@@ -110,6 +110,7 @@ def test_secrets_are_masked_wherever_they_go_unless_asked_for(render):
     assert render(files, "--show-secrets").objects["w"]["spec"]["url"] == "db://correct-horse@host"
 
 
+@pytest.mark.programs
 def test_an_encrypted_variable_is_left_as_written(render):
     files = {
         "cluster/a.yaml": kustomization("app", holders=["Secret/s"], decryption={"provider": "sops"}),
@@ -179,6 +180,7 @@ def actions(repository, *flags):
     return [(each["action"], each["name"], each.get("note")) for each in changes]
 
 
+@pytest.mark.programs
 def test_a_diff_puts_deletions_first_and_shows_no_secret(repository):
     write_files(repository, {"app/same.yaml": "# a comment\n" + config_map("same")})
     assert (diff(repository).exit_code, diff(repository).stdout) == (0, "No changes.\n")
@@ -205,6 +207,7 @@ def test_a_diff_puts_deletions_first_and_shows_no_secret(repository):
     assert git(repository, "status", "--porcelain") == status
 
 
+@pytest.mark.programs
 def test_what_the_base_gained_since_is_no_deletion(repository):
     git(repository, "checkout", "-q", "main")
     commit(repository.parent, {"fleet/app/later.yaml": config_map("later")})
@@ -212,6 +215,7 @@ def test_what_the_base_gained_since_is_no_deletion(repository):
     assert actions(repository) == []
 
 
+@pytest.mark.programs
 def test_what_would_not_be_pruned_is_said(repository):
     (repository / "app/gone.yaml").unlink()
     write_files(repository, {"cluster/app.yaml": kustomization("app", holders=["Secret/s"], prune=False)})
@@ -220,6 +224,7 @@ def test_what_would_not_be_pruned_is_said(repository):
     assert {(action, note) for action, _, note in actions(repository)} == {("delete", None)}
 
 
+@pytest.mark.programs
 def test_a_kustomization_that_is_not_rendered_deletes_nothing(repository):
     write_files(repository, {"app/same.yaml": "["})
     result = diff(repository)
@@ -229,6 +234,7 @@ def test_a_kustomization_that_is_not_rendered_deletes_nothing(repository):
     assert actions(repository) == [("change", "app", None)]
 
 
+@pytest.mark.programs
 def test_the_fix_of_a_broken_base_is_no_error(repository):
     broken = commit(repository.parent, {"fleet/app/same.yaml": "["})
     write_files(repository, BASE)
@@ -237,6 +243,7 @@ def test_the_fix_of_a_broken_base_is_no_error(repository):
     assert "the base does not render" in result.stdout
 
 
+@pytest.mark.programs
 def test_a_mapped_folder_of_the_repository_goes_back_in_time_too(repository):
     files = {"fleet/cluster/team.yaml": kustomization("team", "./", "team"), "team/t.yaml": config_map("t")}
     commit(repository.parent, files)
@@ -246,6 +253,7 @@ def test_a_mapped_folder_of_the_repository_goes_back_in_time_too(repository):
 
 
 @pytest.mark.parametrize("base", ["absent", "--all"])
+@pytest.mark.programs
 def test_an_unknown_base(repository, base):
     result = diff(repository, base=base)
     assert result.exit_code == 2

@@ -14,6 +14,8 @@ from tests.support.manifests import secret
 from tests.support.rendering import rendered
 from tests.support.sops import AgeKey, encrypt, encrypt_manifest
 
+pytestmark = pytest.mark.programs
+
 PLAIN = b"password: hunter2\n"
 PLUGIN_RECIPIENT, PLUGIN_IDENTITY = "age1echo1qqq7ajqt", "AGE-PLUGIN-ECHO-1QQPU5UEQ"
 # It speaks age's plugin protocol, and "wraps" a file key by leaving it as it is.

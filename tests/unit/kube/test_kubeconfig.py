@@ -215,11 +215,13 @@ async def test_a_plugin_may_give_a_certificate_that_expires(server, tmp_path):
         ({"command": "true", "interactiveMode": "Always"}, "needs a terminal"),
     ],
 )
+@pytest.mark.programs
 async def test_a_failing_plugin_says_why(server, stanza, problem):
     with pytest.raises(KubeconfigError, match=problem):
         await seen(tenant(document(server, {"exec": stanza}), allow_exec=True))
 
 
+@pytest.mark.programs
 async def test_a_plugin_has_a_deadline(server, monkeypatch):
     monkeypatch.setattr(kubeconfig_auth, "PLUGIN_TIMEOUT", 0.05)
     with pytest.raises(KubeconfigError, match="did not answer in time"):

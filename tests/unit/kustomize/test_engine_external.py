@@ -115,6 +115,7 @@ def test_a_function_dies_with_the_build(tmp_path):
         ("helmCharts: [{name: other, repo: 'http://127.0.0.1:1'}]", "remote bases are turned off"),
     ],
 )
+@pytest.mark.programs
 def test_charts_stay_inside_the_root(tmp_path, kustomization, message):
     chart = "apiVersion: v2\nname: app\nversion: 1.0.0\n"
     files = {"outside": "a: b", "root/charts/app/Chart.yaml": chart, "root/charts/linked/Chart.yaml": chart}

@@ -69,6 +69,7 @@ def test_refused_urls(url, problem):
         parse_git_url(url)
 
 
+@pytest.mark.programs
 def test_a_repository_is_fetched_once_and_removed_afterwards(server, loader, tmp_path):
     commit(tmp_path / "org/repo", {"a/f": "1", "b/f": "2"})
     tree, folder = loader.repository(f"{server.url}/org/repo//a")
@@ -81,6 +82,7 @@ def test_a_repository_is_fetched_once_and_removed_afterwards(server, loader, tmp
     assert not tree.root.exists()
 
 
+@pytest.mark.programs
 def test_a_repository_cannot_lead_to_local_files(server, loader, tmp_path):
     local = commit(tmp_path / "local", {"secret": "s"})
     repository = tmp_path / "org/repo"
@@ -99,6 +101,7 @@ def test_a_repository_cannot_lead_to_local_files(server, loader, tmp_path):
         loader.file(f"{server.url}/files/a")
 
 
+@pytest.mark.programs
 def test_private_repositories_use_the_credentials_of_git(server, loader, tmp_path, monkeypatch):
     commit(tmp_path / "private/repo", {"f": "1"})
     with pytest.raises(RemoteError, match="terminal prompts disabled"):
@@ -130,6 +133,7 @@ def test_a_cut_file_is_not_taken_for_a_short_one(server, loader, tmp_path):
         loader.file(f"{server.url}/files/a?cut")
 
 
+@pytest.mark.programs
 def test_slow_servers_time_out(server):
     with NetworkLoader(timeout=0.2) as loader:
         with pytest.raises(RemoteError, match="timed out"):
@@ -138,6 +142,7 @@ def test_slow_servers_time_out(server):
             loader.repository(f"{server.url}/slow/repo?timeout=300ms")
 
 
+@pytest.mark.programs
 def test_closing_ends_a_fetch(server, loader):
     closer = threading.Thread(target=lambda: (eventually(lambda: server.requests), loader.close()))
     closer.start()

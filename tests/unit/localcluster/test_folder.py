@@ -25,6 +25,7 @@ def test_own_rules_replace_the_defaults_and_the_deepest_decide(tmp_path):
     assert listed(tmp_path, files | rules) == {"apps/.sourceignore", "apps/logo.png", "apps/web/x.md"}
 
 
+@pytest.mark.programs
 def test_what_git_ignores_is_left_out_unless_it_is_tracked(tmp_path):
     listed(tmp_path, {".gitignore": "build/\n*.env\n", "build/out.yaml": "", "local.env": "", "app.env": ""})
     subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)

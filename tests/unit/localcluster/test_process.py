@@ -7,6 +7,7 @@ from tests.support.processes import processes_in
 from tests.support.waiting import eventually
 
 
+@pytest.mark.programs
 def test_a_childs_own_children_end_with_it(tmp_path):
     child = Child("shell", ["sh", "-c", "sleep 600 & wait"], tmp_path / "log")
     eventually(lambda: "sleep" in processes_in(tmp_path))
@@ -14,6 +15,7 @@ def test_a_childs_own_children_end_with_it(tmp_path):
     eventually(lambda: not processes_in(tmp_path))
 
 
+@pytest.mark.programs
 def test_an_early_exit_is_reported_with_the_end_of_the_log(tmp_path):
     child = Child("the server", ["sh", "-c", "echo port in use >&2; exit 3"], tmp_path / "log")
     with pytest.raises(LocalClusterError, match=r"the server exited with code 3\. Its log ends:\n  port in use"):

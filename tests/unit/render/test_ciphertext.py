@@ -12,6 +12,8 @@ from tests.support.manifests import config_map, manifest, secret
 from tests.support.rendering import rendered
 from tests.support.sops import AgeKey, encrypt, encrypt_manifest
 
+pytestmark = pytest.mark.programs
+
 DISABLED = {"kustomize.toolkit.fluxcd.io/decrypt": "disabled"}
 SAVED_AS = {
     "UTF-16 from PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),

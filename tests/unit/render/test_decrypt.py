@@ -12,6 +12,8 @@ from kustos.yamlio import load_all
 from tests.support.manifests import manifest, secret
 from tests.support.sops import AgeKey, encrypt, encrypt_for_service, encrypt_manifest
 
+pytestmark = pytest.mark.programs
+
 DISABLED = {"kustomize.toolkit.fluxcd.io/decrypt": "Disabled"}
 
 

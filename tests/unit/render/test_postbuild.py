@@ -173,6 +173,7 @@ def test_printing_and_reading_back_changes_nothing_and_so_may_be_skipped(value):
     assert load_first_yaml11(dump({"spec": value}), "") == {"spec": value}
 
 
+@pytest.mark.programs
 def test_typed_substitution_of_an_encrypted_object():
     key = AgeKey.generate()
     plain = widget("secret: '${v}'\nplain: ${v}\nquoted: x${v}")

@@ -135,6 +135,7 @@ CHOICES = {
 }
 
 
+@pytest.mark.programs
 async def test_after_any_change_the_cache_agrees_with_a_fresh_render(rig):
     rng, files, variables = random.Random(7), {}, {"v": "1"}
     spec = {"path": "app", "components": ["../extra"], "ignoreMissingComponents": True, "postBuild": {}}
@@ -188,6 +189,7 @@ async def test_a_damaged_copy_of_the_artifact_is_never_believed(rig, harm):
     assert index.damaged
 
 
+@pytest.mark.programs
 async def test_runaway_builds_delay_nobody_and_are_killed(rig):
     artifact = rig.artifact(RUNAWAY)
     runaways = [rig.render(artifact, RUNAWAY_SPEC, uid=str(n)) for n in range(3)]
@@ -234,6 +236,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.programs
 def test_a_busy_worker_dies_with_its_parent(tmp_path, pytestconfig):
     command, environment = [sys.executable, "-c", PARENT, tmp_path], os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, cwd=pytestconfig.rootpath, env=environment, stdout=subprocess.PIPE) as parent:
@@ -245,6 +248,7 @@ def test_a_busy_worker_dies_with_its_parent(tmp_path, pytestconfig):
     assert not list(tmp_path.glob("kustos-worker-*"))
 
 
+@pytest.mark.programs
 async def test_remote_bases_are_fetched_each_time(rig, server):
     files = {"app/kustomization.yaml": f"resources: ['{server.url}/org/repo//base', '{server.url}/files/b.yaml']"}
     for value in "12":
@@ -287,6 +291,7 @@ def program(folder, script):
 
 
 @pytest.mark.parametrize(("files", "flag"), [(FUNCTION, "--allow-kustomize-plugin"), (CHART, "--enable-helm")])
+@pytest.mark.programs
 async def test_programs_run_only_if_allowed_and_are_never_cached(rig, tmp_path, files, flag):
     allowed = {"plugins": program(tmp_path, "cat made.txt"), "helm": True}
     with pytest.raises(BuildFailed, match=flag):
@@ -299,6 +304,7 @@ async def test_programs_run_only_if_allowed_and_are_never_cached(rig, tmp_path, 
     assert rig.renderer.cached("uid", rig.artifact(APP)[1]) is None
 
 
+@pytest.mark.programs
 async def test_a_plugin_ends_with_its_build(rig, tmp_path):
     build = rig.render(FUNCTION, plugins=program(tmp_path, f'echo $$ "$PWD" > {tmp_path}/pid; exec sleep 1000'))
     pid, folder = (await until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())).split()
@@ -307,6 +313,7 @@ async def test_a_plugin_ends_with_its_build(rig, tmp_path):
 
 
 @pytest.mark.parametrize(("lifetime", "asked"), [(300, 1), (0, 2)])
+@pytest.mark.programs
 async def test_answers_of_key_services_expire(new_rig, lifetime, asked):
     rig, questions = new_rig(key_service_lifetime=lifetime), []
     secret, data_key = vault_secret()

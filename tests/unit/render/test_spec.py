@@ -176,6 +176,7 @@ def test_the_values_of_any_secret_are_masked():
     assert masker.mask(text) == "*** *** *** *** public-value"
 
 
+@pytest.mark.programs
 def test_decryption_comes_before_substitution_and_keeps_its_secrets():
     key = AgeKey.generate()
     files = {

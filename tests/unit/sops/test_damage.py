@@ -17,6 +17,8 @@ from kustos.sops.pgp.packets import dearmor
 from kustos.yamlio import load_all
 from tests.support.sops import AgeKey, encrypt, gpg_home, run
 
+pytestmark = pytest.mark.programs
+
 ROUNDS = int(os.environ.get("KUSTOS_TEST_FUZZ_ROUNDS", "300"))
 PLAIN = {
     "yaml": "# top\na: hunter2 # by\nb:\n- 1.5\n# item\n- c: [true, 2001-01-01]\nd_unencrypted: |\n  x\n---\ne: 1\n",
