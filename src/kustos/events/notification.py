@@ -14,7 +14,7 @@ from kustos.api.names import CONTROLLER, EVENT_COMMIT_STATUS, EVENT_ORIGIN_REVIS
 from kustos.events.event import ANNOTATION_PREFIX, Event
 
 # The reasons that are posted as they are. Add one only if its event should set a commit's status, and open or resolve
-# an incident.
+# an incident. Those of a rollback are left out: they name the healthy revision, and the bad one has had its verdict.
 VERDICTS = frozenset(
     {
         Reason.ACCESS_DENIED,
