@@ -83,6 +83,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--flux", required=True)
     parser.add_argument("--kubeconform", required=True)
+    parser.add_argument("--only", nargs="+", choices=MISTAKES, default=list(MISTAKES), metavar="MISTAKE")
     parser.add_argument("--verbose", action="store_true", help="show what each tool says")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -93,7 +94,7 @@ def main():
             raise SystemExit(f"a tool fails with no mistake planted (kustos, kubeconform, flux): {clean}")
         print("| Mistake | `kustos check` | kubeconform | `flux build` |\n| --- | --- | --- | --- |")
         rows = []
-        for mistake in MISTAKES.values():
+        for mistake in map(MISTAKES.get, args.only):
             rows.append(verdicts(write_files(root, mistake.planted_in(FILES)), schemas, args))
             print(f"| {mistake.title} | {' | '.join('yes' if each else 'no' for each in rows[-1])} |", flush=True)
         print(f"| Caught, of {len(rows)} | {' | '.join(str(sum(column)) for column in zip(*rows, strict=True))} |")

@@ -15,6 +15,7 @@ from tests.support.remotes import commit, http_server
     [
         (["--path", "nowhere"], "--path nowhere is not a folder"),
         (["cluster"], "put --path in front of it"),
+        (["--show-secrets"], "never shows secrets"),
         (["--base", "nothing"], "'nothing' is not a commit"),
         (["--crds", "absent"], "--crds: absent: No such file or directory"),
         (["--crds", "apps"], "--crds: apps holds no CustomResourceDefinition"),

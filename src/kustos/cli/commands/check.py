@@ -60,6 +60,8 @@ def command(
     try:
         if more_entries and not entries:
             raise click.UsageError(f"To check the folder {more_entries[0]} of {root}, put --path in front of it.")
+        if flags["show_secrets"]:
+            raise click.UsageError("A check never shows secrets, so --show-secrets does not apply.")
         report = _check(root, [*entries, *more_entries] or ["."], base, crds, Request(**flags))
         within = root.resolve().relative_to(enclosing_work_tree(root)).as_posix()
         echo(format_report(report, output, within), nl=False)
