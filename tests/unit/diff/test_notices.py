@@ -5,7 +5,7 @@ from kustos.diff.changes import Action, Change
 from kustos.diff.formats import format_changes
 from kustos.diff.images import image_changes
 from kustos.diff.notices import Level, Notice
-from tests.support.offline import diffed, flux_object, holder, kustomization, notes
+from tests.support.offline import diffed, flux_object, holder, kustomization, notes, source
 
 
 def settings(name, value="1"):
@@ -36,6 +36,15 @@ def test_the_comment_says_what_was_not_compared(tmp_path):
     ):
         assert text in result.stdout
     assert result.exit_code == 0
+
+
+def test_a_new_tag_of_a_mapped_source_is_not_taken_for_no_change(tmp_path):
+    def tagged(tag):
+        return {"cluster/s.yaml": source("GitRepository", "team", url="ssh://git.test/team", ref={"tag": tag})}
+
+    base = BASE | tagged("1") | {"cluster/b.yaml": kustomization("b", source="team")}
+    result = diffed(tmp_path, base, tagged("2"), "--source", f"GitRepository/team={tmp_path}")
+    assert result.stderr.startswith("skipped: GitRepository/flux-system/team: it points elsewhere now")
 
 
 def test_an_old_failure_does_not_hide_the_diff_but_a_new_one_fails(tmp_path):

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from kustos.api.meta import Key
+from kustos.api.names import SOURCE_GROUP
 from kustos.api.refs import KUSTOMIZATION_KIND
 from kustos.charts.model import RELEASE_KIND
 from kustos.diff.notices import Level, Notice
 from kustos.diff.repository.graph import Finding, Rule, graph_findings
 from kustos.diff.repository.unit import Unit
+
+_ADDRESS = ("url", "ref", "endpoint", "bucketName", "prefix")
 
 
 def notices_of(units: list[Unit]) -> list[Notice]:
@@ -47,6 +51,7 @@ def notices_between(base: list[Unit], head: list[Unit], base_name: str) -> list[
         for each in before
         if each.level is not Level.WARNING and each.subject not in unknown_now
     ]
+    notices += _repointed(base, head)
     known = {_identity(each) for each in graph_findings(base)}
     failures = {unit.failure for unit in head}
     for each in graph_findings(head):
@@ -57,6 +62,26 @@ def notices_between(base: list[Unit], head: list[Unit], base_name: str) -> list[
         elif each.certain:
             notices.append(Notice(Level.WARNING, str(each.ref), f"as at {base_name}, {each.message}"))
     return sorted(notices, key=lambda each: -list(Level).index(each.level))
+
+
+def _repointed(base: list[Unit], head: list[Unit]) -> Iterator[Notice]:
+    """A folder stands for a source whatever its branch or tag, so a change of those would seem to do nothing."""
+    before, after = _addresses(base), _addresses(head)
+    used = {(unit.cluster, *unit.kustomization.source_key) for unit in head if not unit.skipped}
+    for (cluster, kind, key), address in after.items():
+        # A chart's OCIRepository is fetched, but no GitRepository or Bucket ever is.
+        in_use = kind in ("GitRepository", "Bucket") or (cluster, kind, key) in used
+        if in_use and before.get((cluster, kind, key), address) != address:
+            yield Notice(Level.SKIPPED, f"{kind}/{key}", "it points elsewhere now, and what is there was not fetched")
+
+
+def _addresses(units: list[Unit]) -> dict[tuple[str, str, Key], list[object]]:
+    return {
+        (unit.target_cluster, each.ref.kind, each.ref.key): [spec.get(name) for name in _ADDRESS]
+        for unit in units
+        for each in unit.objects
+        if each.ref.group == SOURCE_GROUP and isinstance(spec := each.decode().get("spec"), dict)
+    }
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:
