@@ -6,7 +6,12 @@ import json
 import shutil
 import socket
 import subprocess
+from urllib.parse import parse_qs, urlsplit
 
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, utils
+
+from kustos.localcluster.certificates import write_loopback_certificate
 from kustos.localcluster.process import Child, free_port
 from kustos.localcluster.server import LoopbackServer
 from tests.support.archives import write_files
@@ -76,6 +81,7 @@ class ChartRepository(LoopbackServer):
         self.url = f"http://{self.address}"
         self.requests = []
         self.login = ""
+        self.redirect_to = ""
 
     def add(self, *charts):
         """Packages and indexes charts, each given as its files."""
@@ -89,12 +95,45 @@ class ChartRepository(LoopbackServer):
         file = self.folder / request.path.lstrip("/")
         if self.login and request.headers["Authorization"] != f"Basic {base64.b64encode(self.login.encode()).decode()}":
             request.send_error(401)
+        elif request.path.endswith(".tgz") and self.redirect_to:
+            request.send_response(302)
+            request.send_header("Location", self.redirect_to + request.path)
+            request.end_headers()
         elif not file.is_file():
             request.send_error(404)
         else:
             request.send_response(200)
             request.end_headers()
             request.wfile.write(file.read_bytes())
+
+
+class TokenService(LoopbackServer):
+    """Signs a registry's bearer tokens, as public registries demand them, for those with the login."""
+
+    def __init__(self, folder, login):
+        super().__init__()
+        self._login = f"Basic {base64.b64encode(login.encode()).decode()}"
+        write_loopback_certificate(folder / "token.crt", folder / "token.key")
+        self._key = serialization.load_pem_private_key((folder / "token.key").read_bytes(), None)
+        self._certificate = "".join((folder / "token.crt").read_text().splitlines()[1:-1])
+        names = {"realm": f"http://{self.address}/token", "service": "registry", "issuer": "test"}
+        self.settings = {"token": names | {"rootcertbundle": str(folder / "token.crt")}}
+
+    def respond(self, request):
+        if request.headers["Authorization"] != self._login:
+            request.send_error(401)
+            return
+        query = parse_qs(urlsplit(request.path).query)
+        scopes = [each.split(":") for each in query.get("scope", ())]
+        access = [{"type": kind, "name": name, "actions": actions.split(",")} for kind, name, actions in scopes]
+        claims = {"iss": "test", "aud": query["service"][0], "exp": 2**32, "access": access}
+        parts = [json.dumps(each).encode() for each in ({"alg": "ES256", "x5c": [self._certificate]}, claims)]
+        signed = b".".join(base64.urlsafe_b64encode(each).rstrip(b"=") for each in parts)
+        numbers = utils.decode_dss_signature(self._key.sign(signed, ec.ECDSA(hashes.SHA256())))
+        signature = base64.urlsafe_b64encode(b"".join(each.to_bytes(32) for each in numbers)).rstrip(b"=")
+        request.send_response(200)
+        request.end_headers()
+        request.wfile.write(json.dumps({"token": (signed + b"." + signature).decode()}).encode())
 
 
 @contextlib.contextmanager

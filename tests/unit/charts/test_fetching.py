@@ -6,7 +6,7 @@ import pytest
 from kustos.charts.versions import matching
 from kustos.localcluster.process import free_port
 from tests.support.archives import write_files
-from tests.support.charts import ChartRepository, chart_files, helm, helm_release, oci_registry, values_in
+from tests.support.charts import ChartRepository, TokenService, chart_files, helm, helm_release, oci_registry, values_in
 from tests.support.offline import diffed, notes, rendered, source
 
 VERSIONS = ("1.0.0", "1.1.0", "2.0.0-rc.1")
@@ -75,6 +75,24 @@ def test_a_login_of_helm_is_used(tmp_path, repository, own_folders, monkeypatch)
     assert "HTTP 401; log in" in charts_of(tmp_path, files)[1].stderr
     helm("repo", "add", "charts", repository.url, "--username=me", "--password=hunter22")
     assert charts_of(tmp_path, files)[0] == {"shop": "1.1.0"}
+
+
+def test_a_download_follows_a_redirect(tmp_path, repository, monkeypatch):
+    with ChartRepository(repository.folder) as mirror:
+        monkeypatch.setattr(repository, "redirect_to", mirror.url)
+        files = {"source": source("HelmRepository", "charts", url=repository.url), "a": helm_release()}
+        assert (charts_of(tmp_path, files)[0], mirror.requests) == ({"shop": "1.1.0"}, ["/shop-1.1.0.tgz"])
+
+
+@pytest.mark.usefixtures("registry")
+def test_a_registry_that_wants_a_token_gets_one_with_the_saved_login(tmp_path, repository):
+    with TokenService(tmp_path, "me:hunter22") as tokens, oci_registry(tmp_path, auth=tokens.settings) as address:
+        charts = source("HelmRepository", "charts", url=f"oci://{address}/charts", type="oci", insecure=True)
+        files = {"source": charts, "a": helm_release()}
+        assert "HTTP 401; log in" in charts_of(tmp_path, files)[1].stderr
+        helm("registry", "login", address, "--username=me", "--password=hunter22", "--plain-http")
+        helm("push", repository.folder / "shop-1.1.0.tgz", f"oci://{address}/charts", "--plain-http")
+        assert charts_of(tmp_path, files)[0] == {"shop": "1.1.0"}
 
 
 def test_a_registry_serves_tags_ranges_and_digests(tmp_path, repository, registry):
