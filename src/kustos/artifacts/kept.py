@@ -3,12 +3,15 @@
 Nothing here has been decrypted or substituted. docs/history.md describes the format.
 """
 
+import asyncio
 import base64
+import contextlib
 import gzip
 import hashlib
 import io
 import tarfile
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +25,7 @@ from kustos.artifacts.store import Unpacked
 from kustos.kube.client import BaseClient
 from kustos.kube.resource import SECRETS
 from kustos.tree import FileTree, Observations
+from kustos.tree.pack import PackedTree
 
 FORMAT = 1
 # A Secret holds 1 MiB.
@@ -82,6 +86,28 @@ class KeptRevision:
         data = {_MANIFEST: self.encoded_manifest, _FILES: self.archive}
         body = {"type": "kustos/revision", "immutable": True, "data": data}
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, **body}
+
+
+class Packer:
+    """Packs and unpacks kept revisions off the event loop."""
+
+    async def pack(self, artifact: Unpacked, reads: Observations | None, manifest: Manifest) -> KeptRevision:
+        def work() -> KeptRevision:
+            with PackedTree(artifact.root) as tree:
+                return KeptRevision.of(tree, reads, manifest)
+
+        return await asyncio.to_thread(work)
+
+    @contextlib.asynccontextmanager
+    async def unpack(self, kept: KeptRevision) -> AsyncIterator[Unpacked]:
+        with contextlib.ExitStack() as stack:
+            try:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kustos-kept-"))
+                files = await asyncio.to_thread(kept.unpack_in, Path(folder))
+            except OSError as error:
+                message = f"the kept revision {kept.id} cannot be written out: {error.strerror}"
+                raise KeptRevisionError(message, transient=True) from None
+            yield files
 
 
 def secret_name(uid: str, kept_id: str) -> str:

@@ -10,6 +10,7 @@ from kustos.api.clock import Clock
 from kustos.api.kustomization import Kustomization
 from kustos.artifacts import ArtifactStore
 from kustos.artifacts.download import Downloader
+from kustos.artifacts.kept import Packer
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.background import Background
 from kustos.controller.cache.peers import Peers
@@ -79,7 +80,7 @@ class Bystander:
         self._clusters = clusters = Clusters(self._cluster, credentials, self._tasks, settings, read_only, clock)
         peers, inputs = Peers(cache, {}, sources, scheduler), RenderInputsReader(client, credentials, settings)
         self._artifacts = Artifacts(self._store, renderer, cache, scheduler, Wakeups(cache, scheduler))
-        kept = KeptRevisions(client, settings.runtime_namespace, self._store, inputs, renderer, self._tasks, clock)
+        kept = KeptRevisions(client, settings.runtime_namespace, self._store, Packer(), inputs, renderer)
         examiner = Examiner(peers, sources, self._store, renderer, inputs, clusters, kept)
         self._lookahead = lookahead = ClaimLookahead(
             cache, lambda: self.watcher.trusted, sources, examiner, self._tasks, settings.concurrent, clock

@@ -11,6 +11,7 @@ import structlog
 from kustos.api.clock import Clock
 from kustos.api.meta import Key
 from kustos.artifacts import ArtifactStore
+from kustos.artifacts.kept import Packer
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.background import Background
 from kustos.controller.cache.peers import Peers
@@ -22,6 +23,7 @@ from kustos.controller.extensions.drift_report import DriftReporter
 from kustos.controller.extensions.drift_watch import DriftWatcher
 from kustos.controller.inputs.artifacts import Artifacts
 from kustos.controller.inputs.clusters import Clusters, Fence
+from kustos.controller.inputs.kept_cleanup import KeptCleanup
 from kustos.controller.inputs.kept_revisions import KeptRevisions
 from kustos.controller.inputs.render_inputs import RenderInputsReader
 from kustos.controller.manager.triggers import Triggers
@@ -68,6 +70,7 @@ class Controller:
         clock: Clock | None = None,
         artifacts: ArtifactStore | None = None,
         renderer: Renderer | None = None,
+        packer: Packer | None = None,
     ) -> None:
         self.ready = False
         self._settings = settings
@@ -101,9 +104,9 @@ class Controller:
         self._peers = Peers(self._kustomizations, self.states, self._sources, self.scheduler)
         self._inputs = RenderInputsReader(client, self._credentials, settings)
         self._artifacts = Artifacts(self._store, self._renderer, self._kustomizations, self.scheduler, self._wakeups)
-        self._kept = KeptRevisions(
-            client, settings.runtime_namespace, self._store, self._inputs, self._renderer, self._tasks, clock
-        )
+        home = settings.runtime_namespace
+        self._kept = KeptRevisions(client, home, self._store, packer or Packer(), self._inputs, self._renderer)
+        self._kept_cleanup = KeptCleanup(client, home, self._tasks, clock)
         examiner = Examiner(
             self._peers, self._sources, self._store, self._renderer, self._inputs, self._clusters, self._kept
         )
@@ -142,7 +145,7 @@ class Controller:
             self._triggers.kustomization_changed,
             self._wakeups.changed,
             self._lookahead.changed,
-            self._kept.changed,
+            self._kept_cleanup.changed,
             lambda key, _old, new: metrics.track_deferrals(key, new if key in self.states else None),
         ]
         self._sources.listeners.append(self._triggers.source_changed)
@@ -233,7 +236,7 @@ class Controller:
                     await watcher.attempted.wait()
         spawn(self.scheduler.run())
         spawn(self._keep_house())
-        spawn(self._kept.sweep())
+        spawn(self._kept_cleanup.sweep())
         self.ready = True
         _log.info("starting workers", kustomizations=len(self.states), concurrent=self._settings.concurrent)
 
