@@ -29,8 +29,8 @@ class Fallback(ABC):
         """Whether it is applied in place of this render."""
 
     @abstractmethod
-    def is_needed_while_waiting(self, revision: SourceRevision, log: ChangeLog) -> bool:
-        """Whether it is applied although a gate holds this revision back."""
+    def is_needed_meanwhile(self, revision: SourceRevision, log: ChangeLog) -> bool:
+        """Whether it is applied while this revision has no render, as behind a gate or after a failed build."""
 
     @abstractmethod
     async def build(self, request: ReconcileRequest, revision: SourceRevision) -> DesiredState:

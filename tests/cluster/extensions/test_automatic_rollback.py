@@ -59,6 +59,17 @@ def test_it_says_when_there_is_no_way_back_or_the_way_back_fails(flux, api):
     assert "It was begun since" in app.wait_reason("RollbackFailed", "immutable")["message"]
 
 
+def test_an_approval_serves_the_way_back_and_does_not_try_the_release_again(flux, api, kustos):
+    app = flux.deploy(maps("a", "good"), annotations=ON_FAILURE | {"kustos/prune-limit": "0"}, **CHECKED)
+    app.source.commit(maps("ab", "bad"))
+    app.wait_reason("RollbackFailed", "the prune limit is 0")
+    assert "kustos approve app" in kustos("why", "app").stdout
+    assert "approved, but RolledBack" in kustos.error("approve", "app")
+    assert (present(api), attempts(kustos)) == ("a", ["source", "source", "rollback"])
+    kustos("rollback", "app", "--yes")
+    assert (app.condition()["status"], value_of(api, "a")) == ("True", "good")
+
+
 def test_a_root_does_not_flap_when_the_way_back_removes_the_annotation(flux, api, kustos):
     source = flux.source()
 
@@ -82,7 +93,7 @@ def test_trouble_with_the_api_server_stops_no_apply_and_starts_no_rollback(flux,
     with FaultProxy(flux.plane, tmp_path) as proxy:
         flux.start_controller(kubeconfig=proxy.kubeconfig)
         with proxy.refuse(403, verb="create", plural="secrets"):
-            app = flux.deploy(maps("a", "good"), annotations=ON_FAILURE, retryInterval="1s")
+            app = flux.deploy(maps("a", "good"), annotations=ON_FAILURE, retryInterval="1s", **CHECKED)
         app.wait_event(reason="RevisionNotKept")
         app.reconcile()
         assert kept_secrets(app)
@@ -92,3 +103,12 @@ def test_trouble_with_the_api_server_stops_no_apply_and_starts_no_rollback(flux,
                 app.wait_reason("ReconciliationFailed")
             app.wait_ready()
         assert attempts(kustos) == ["source"] * 3
+
+        # Nor does a commit that cannot be built leave a rollback half done.
+        with proxy.refuse(503, verb="get", plural="secrets"):
+            app.source.commit(maps("a", "bad"))
+            app.wait_reason("RollbackFailed", "cannot be read")
+            broken = app.source.commit({"a.yaml": "a: ["})
+            app.wait(lambda obj: obj["status"]["lastAttemptedRevision"] == broken)
+        app.wait_reason("BuildFailed")
+        assert value_of(api, "a") == "v503"

@@ -71,7 +71,7 @@ class WayBack(Fallback):
         tried = next((each for each in log.entries if each.via is Via.SOURCE), None)
         return desired.reads is None and tried is not None and tried.files == desired.files_digest
 
-    def is_needed_while_waiting(self, revision: SourceRevision, log: ChangeLog) -> bool:
+    def is_needed_meanwhile(self, revision: SourceRevision, log: ChangeLog) -> bool:
         newest = log.entries[0]
         return revision.name == self.rejection.revision or newest.via is not Via.ROLLBACK or not newest.healthy
 

@@ -58,20 +58,27 @@ class Reconciler:
             return await self.sync(request, policy, await policy.override(request, report), report)
         revision, fallback = await self.source.resolve(request), policy.fallback
         report.resolved(revision)
-        for gate in policy.gates:
-            if waiting := await gate(request, revision):
-                if fallback and fallback.is_needed_while_waiting(revision, report.changes.log):
-                    return await self._fall_back(request, policy, fallback, revision, waiting, report)
-                return waiting
+        found, log = await self._build_if_allowed(request, policy, revision, report), report.changes.log
+        if isinstance(found, DesiredState):
+            if fallback and fallback.replaces(request, found, log):
+                return await self._fall_back(request, policy, fallback, revision, found, report)
+            return await self.sync(request, policy, found, report)
+        if fallback and fallback.is_needed_meanwhile(revision, log):
+            return await self._fall_back(request, policy, fallback, revision, found, report)
+        return found
 
-        report.attempting()
-        async with report.showing_if_slow():
-            desired = await self.render.build(request, revision)
-        if isinstance(desired, Waiting):
-            return desired
-        if fallback and fallback.replaces(request, desired, report.changes.log):
-            return await self._fall_back(request, policy, fallback, revision, desired, report)
-        return await self.sync(request, policy, desired, report)
+    async def _build_if_allowed(
+        self, request: ReconcileRequest, policy: Policy, revision: SourceRevision, report: Reporter
+    ) -> DesiredState | Waiting | Failed:
+        try:
+            for gate in policy.gates:
+                if waiting := await gate(request, revision):
+                    return waiting
+            report.attempting()
+            async with report.showing_if_slow():
+                return await self.render.build(request, revision)
+        except ReconcileError as error:
+            return Failed(error)
 
     async def sync(self, request: ReconcileRequest, policy: Policy, desired: DesiredState, report: Reporter) -> Outcome:
         """Brings the cluster to one render, be it the source's or a kept revision's, and notes that in the log."""
@@ -97,15 +104,14 @@ class Reconciler:
         policy: Policy,
         fallback: Fallback,
         revision: SourceRevision,
-        instead_of: DesiredState | Waiting,
+        instead_of: DesiredState | Waiting | Failed,
         report: Reporter,
     ) -> Outcome:
-        """Applies the fallback's objects in place of a render or a wait. The outcome is still about `revision`."""
+        """Applies the fallback's objects in place of a render or its lack. The outcome is still about `revision`."""
         report.attempting()
+        rejected = instead_of if isinstance(instead_of, DesiredState) else None
         # The live objects may still hold the secrets of the render that failed.
-        masker, warnings = (
-            (Masker(), ()) if isinstance(instead_of, Waiting) else (instead_of.masker, instead_of.warnings)
-        )
+        masker, warnings = (rejected.masker, rejected.warnings) if rejected else (Masker(), ())
         try:
             earlier = await fallback.build(request, revision)
             masker |= earlier.masker
@@ -113,15 +119,15 @@ class Reconciler:
         except (ReconcileError, KubeError) as error:
             report.changes.end(outcome := Failed(error))
         report.resolved(revision)
-        log = report.changes.log
+        outcome = fallback.conclude(outcome, report.changes.log)
         if isinstance(instead_of, DesiredState):
             report.rendered(replace(instead_of, masker=masker))
-        elif not fallback.is_needed_while_waiting(revision, log):
+        elif not fallback.is_needed_meanwhile(revision, report.changes.log):
             return instead_of
-        elif isinstance(outcome := fallback.conclude(outcome, log), Failed):
+        elif isinstance(outcome, Failed) and isinstance(instead_of, Waiting):
             # The wait must still end on time, for a revision that may be the fix.
-            return replace(outcome, again=instead_of.requeue if instead_of.until is None else RECHECK)
-        return fallback.conclude(outcome, log)
+            return replace(outcome, again=RECHECK if instead_of.until else instead_of.requeue)
+        return outcome
 
     async def _converge(
         self,
