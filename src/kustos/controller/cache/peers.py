@@ -28,6 +28,11 @@ class Peers:
     def is_in_shard(self, key: Key) -> bool:
         return key in self._states
 
+    def artifact_of(self, ks: Kustomization) -> tuple[str, str] | None:
+        """Returns the revision and the digest that its latest reconciliation has read, if any."""
+        state = self._states.get(ks.key)
+        return state.progress.source[1:] if state and state.progress.source else None
+
     def is_busy(self, ks: Kustomization) -> bool:
         """Whether it is about to apply or prune something."""
         state = self._states.get(ks.key)

@@ -81,6 +81,10 @@ class Examiner:
         """Whether its inventory, and those of its children, already show what it wants at this artifact."""
         return _has_applied(ks, artifact) and not self._has_unknown_child(ks)
 
+    def is_overtaken(self, ks: Kustomization, artifact: Artifact) -> bool:
+        """Whether its reconciliation began with another artifact than this one."""
+        return self._peers.artifact_of(ks) not in (None, (artifact.revision, artifact.digest))
+
     async def can_download(self, source_uid: str, artifact: Artifact) -> bool:
         """Whether an artifact that failed to download can be had in a moment now."""
         try:

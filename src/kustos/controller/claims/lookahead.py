@@ -71,6 +71,9 @@ class ClaimLookahead:
         if own and not own.covers_all:
             own.covers_all = True
             own.todo = {each.key: False for each in self._kustomizations.users_of(*ks.source_key)} | own.todo
+        if own and ks.key not in own.rendering_tried and self._examiner.is_overtaken(ks, own.artifact):
+            # A revert leaves its files untouched, and yet wants back what it is about to prune.
+            own.todo[ks.key] = True
         indexes = await self._complete(ks, cluster, refs, own, powerless)
         if indexes is None:
             return Outlook(pending=_RENDERING)
