@@ -56,8 +56,9 @@ class EventFilter:
         self._last[topic] = hash(message)
         return is_new
 
-    def clear(self, topic: str) -> None:
-        self._last.pop(topic, None)
+    def clear(self, *topics: str) -> None:
+        for topic in topics:
+            self._last.pop(topic, None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -279,6 +279,7 @@ class Reporter:
 
     def remove_conditions(self, *names: str) -> None:
         self._draft.remove(*names)
+        self._state.events.clear(*names)  # A warning of that name is news again when it returns.
 
     def event(
         self, reason: str, message: str, *, error: bool = False, metadata: Mapping[str, str] | None = None
