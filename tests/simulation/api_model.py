@@ -28,6 +28,8 @@ VERBS = ("get", "list", "watch", "create", "patch", "delete")
 # The ClusterRoles that a RoleBinding can name. Each covers every kind.
 ROLES = {"admin": VERBS, "view": VERBS[:3], "no-delete": VERBS[:5]}
 ESTABLISHED = {"conditions": [{"type": name, "status": "True"} for name in ("Established", "NamesAccepted")]}
+# An object with this data is refused.
+INVALID = {"value": "invalid"}
 encode, decode = msgspec.json.encode, msgspec.json.decode
 
 
@@ -139,6 +141,11 @@ class ApiModel:
         if not self.allows(user, request.method.lower(), address.namespace):
             raise refusal(403, "Forbidden", address.name)
         self.require_served(address)
+        if request.method == "POST":
+            body["metadata"]["namespace"] = address.namespace
+            if self.get(address_of(body)):
+                raise refusal(409, "AlreadyExists", body["metadata"]["name"])
+            return self.put(body)
         if not address.name:
             found = self.all(address.plural).items()
             items = [obj for at, obj in found if selects(address, params, at, obj["metadata"].get("labels") or {})]
@@ -170,6 +177,8 @@ class ApiModel:
                 raise refusal(404, "NotFound", address.namespace)
             if "deletionTimestamp" in namespace["metadata"]:
                 raise refusal(403, "Forbidden", address.name)
+        if body.get("data") == INVALID:
+            raise refusal(422, "Invalid", address.name)
         merged = _merged(live or {}, self._applied.get(address, {}), body)
         if dry_run:
             return merged
@@ -182,7 +191,7 @@ class ApiModel:
             raise refusal(409, "Conflict", address.name)
         if address == (NAMESPACES.plural, "", "default"):
             raise refusal(403, "Forbidden", address.name)
-        self.mutations += 1
+        self.mutations += address.plural != SECRETS.plural  # A kept revision may go at any time.
         for doomed in (*self._contents(address), address):
             if "deletionTimestamp" not in (live := self.get(doomed))["metadata"]:
                 for listener in self.on_delete:

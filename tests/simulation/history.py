@@ -22,22 +22,24 @@ def seed_batches(default, size=10):
 
 
 @contextlib.contextmanager
-def history_of(seed):
+def history_of(seed, kind=None, **settings):
     """Yields a history at its first commit. A failure gets the seed and the story."""
-    with World(seed, concurrent=(1, 2, 4)[seed % 3]) as world:
+    with World(seed, concurrent=(1, 2, 4)[seed % 3], **settings) as world:
         try:
-            yield History(world, seed)
+            yield (kind or History)(world, seed)
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}\n{world.story()}") from None
 
 
 class History:
+    repository_type, referee_type = Repository, Referee
+
     def __init__(self, world, seed):
         self.world = world
         # Each has a generator of its own, so that the commits do not depend on what the controller does.
         self.random = random.Random(f"steps {seed}")
-        self.repository = Repository(random.Random(f"commits {seed}"))
-        self.referee = Referee(world, self.repository)
+        self.repository = self.repository_type(random.Random(f"commits {seed}"))
+        self.referee = self.referee_type(world, self.repository)
         world.edit(ROOT, wait=self.random.random() < 0.3)
         self._publish([])
 

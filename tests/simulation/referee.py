@@ -37,7 +37,7 @@ class Referee:
             # It was not there to be seen when its Namespace or CRD left the source.
             return bool(self._forfeit.intersection(containers_of(address)))
         is_suspended = folder.spec.get("suspend") or (ks and ks["spec"].get("suspend"))
-        return _owner(live) != folder.address and folder.broken and bool(is_suspended)
+        return owner_of(live) != folder.address and folder.broken and bool(is_suspended)
 
     # Nothing wanted is deleted
 
@@ -57,7 +57,7 @@ class Referee:
             return "it opts out"
         if not is_direct:
             return None
-        owner = self.world.live(_owner(obj))
+        owner = self.world.live(owner_of(obj))
         spec = owner["spec"] if owner else {}
         if not spec.get("prune") or (spec.get("suspend") and "deletionTimestamp" in owner["metadata"]):
             return "its Kustomization does not prune"
@@ -74,14 +74,14 @@ class Referee:
     def _is_explained(self, address, mended):
         world, obj = self.world, self.world.live(address)
         ref = ObjectRef.of(obj)
-        if _opts_out(obj) or _owner(obj) in self._orphaning:
+        if _opts_out(obj) or owner_of(obj) in self._orphaning:
             return True
         if world.has_announced(f"{ref} is left in place") or world.has_announced(f"{ref} is not deleted"):
             return True
         if "deletionTimestamp" in obj["metadata"]:
             # It lingers for its contents or its inventory, which are judged themselves.
             return not mended and (address.plural != "kustomizations" or bool(world.inventory(address)))
-        owner = world.live(_owner(obj))
+        owner = world.live(owner_of(obj))
         if owner is None or ref.id not in world.inventory(owner):
             return world.has_announced(f"\n{ref}") and world.has_announced("unable to prune objects")
         deferral = world.condition(owner, PRUNE_DEFERRED)
@@ -117,7 +117,7 @@ class Referee:
         world, problems = self.world, self.unexplained(mended=True)
         for address, (folder, obj) in self.wanted.items():
             live, content = world.live(address), {name: value for name, value in obj.items() if name != "metadata"}
-            if not live or not content.items() <= live.items() or _owner(live) != folder.address:
+            if not live or not content.items() <= live.items() or owner_of(live) != folder.address:
                 problems.append(f"{address} is not as {folder.name} wants it: {live}")
         for address, ks in world.api.all("kustomizations").items():
             status, ready = ks.get("status", {}), world.condition(address)
@@ -136,7 +136,7 @@ class Referee:
         return self.world.api.all("kustomizations").values()
 
 
-def _owner(obj):
+def owner_of(obj):
     labels = obj["metadata"].get("labels", {})
     return Address("kustomizations", labels.get(OWNER_NAMESPACE), labels.get(OWNER_NAME))
 

@@ -8,7 +8,9 @@ from types import SimpleNamespace
 from kustos.api.errors import ArtifactError, BuildFailed
 from kustos.api.names import OWNER_NAME, OWNER_NAMESPACE
 from kustos.api.objects import DesiredObject
+from kustos.artifacts.kept import KeptRevision
 from kustos.render import Rendered
+from tests.simulation.api_model import decode, encode
 
 # Among a folder's objects, each of these is a file that makes its build fail, or never end.
 TYPO, ENDLESS = "typo", "endless"
@@ -42,6 +44,18 @@ class Artifacts:
 
     async def close(self):
         self._present.clear()
+
+
+class Packs:
+    """Stands in for the Packer. A kept revision holds the one folder that was built."""
+
+    async def pack(self, artifact, reads, manifest):
+        return KeptRevision(encode(manifest), encode({manifest.path: artifact.root[manifest.path]}))
+
+    @contextlib.asynccontextmanager
+    async def unpack(self, kept):
+        folders = Folders(decode(kept.archive))
+        yield SimpleNamespace(root=folders, index=folders)
 
 
 class Renders:

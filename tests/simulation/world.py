@@ -18,7 +18,7 @@ from kustos.kube.config import ClusterConfig
 from tests.simulation.api_model import Address, ApiModel, address_of, decode
 from tests.simulation.connection import Connection, Faults
 from tests.simulation.manifests import HOME, kustomization
-from tests.simulation.source_model import Artifacts, Renders
+from tests.simulation.source_model import Artifacts, Packs, Renders
 from tests.support.manifests import manifest, namespace
 from tests.support.virtual_time import VirtualClock, VirtualLoop
 
@@ -161,6 +161,7 @@ class World:
                 clock=VirtualClock(),
                 artifacts=Artifacts(self),
                 renderer=Renders(),
+                packer=Packs(),
             )
             async with asyncio.TaskGroup() as group:
                 process = group.create_task(self.controller.run())
