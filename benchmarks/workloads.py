@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks import preflight, real_life
+from benchmarks import preflight, real_life, rollbacks
 from benchmarks.manifests import NAMESPACE, app, config_map, folder, kustomization, service_account, text
 from benchmarks.meter import Reading, cpu_seconds, measure, open_files, resident_mib
 from kustos.api.names import REQUESTED_AT
@@ -231,6 +231,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "cold": Workload(cold, 1000),
     "monorepo": Workload(monorepo, 1000),
+    "kept": Workload(rollbacks.kept, 1000, has_floor=False, has_peer=False),
+    "rollback": Workload(rollbacks.rollback, 10, has_floor=False, has_peer=False),
     "chain": Workload(chain, 10),
     "unhealthy": Workload(unhealthy, 128, has_floor=False),
     "large": Workload(large, 4000),
