@@ -1,6 +1,5 @@
 """Reconcile, suspend, resume and approve. Each returns what happened, as words that follow the Kustomization's name."""
 
-import contextlib
 from collections.abc import Sequence
 
 from kustos.actions.runs import ActionFailed, Runner
@@ -11,10 +10,8 @@ from kustos.api.prune_record import KEEP_PREFIX, approval_token, awaiting_approv
 from kustos.api.refs import ObjectRef
 from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.reader import Reader
-from kustos.diagnose.sources import read_source
+from kustos.diagnose.sources import source_revision
 from kustos.diagnose.summary import in_plan_mode
-from kustos.health.view import View
-from kustos.kube.errors import KubeError
 
 
 async def reconcile(
@@ -37,10 +34,7 @@ def _has_windows(ks: Kustomization) -> bool:
 
 async def _source_revision(runner: Runner, ks: Kustomization) -> str:
     """Returns the source's revision. For a user who may not read the source, the last that the controller has seen."""
-    source = None
-    with contextlib.suppress(KubeError):
-        source = await read_source(Reader(runner.access), *ks.source_key)
-    if revision := View(source or {}).text("status.artifact.revision") or change_log(ks).source:
+    if revision := await source_revision(Reader(runner.access), ks) or change_log(ks).source:
         return revision
     raise ActionFailed("its source's revision is not known, so there is none to let through")
 

@@ -1,5 +1,8 @@
 """What is wrong with a source, if anything."""
 
+import contextlib
+
+from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
 from kustos.api.names import READY, SOURCE_GROUP
 from kustos.api.refs import ObjectRef
@@ -14,6 +17,13 @@ from kustos.kube.errors import KubeError, NoSuchKind
 
 async def read_source(reader: Reader, kind: str, key: Key) -> Json | None:
     return await reader.find(await reader.cluster.discovery.find(SOURCE_GROUP, kind), key)
+
+
+async def source_revision(reader: Reader, ks: Kustomization) -> str:
+    """Returns the revision that the source is at. Empty if it has none, or the user may not read it."""
+    with contextlib.suppress(KubeError):
+        return View(await read_source(reader, *ks.source_key) or {}).text("status.artifact.revision")
+    return ""
 
 
 async def source_problem(reader: Reader, kind: str, key: Key) -> Finding | None:

@@ -17,11 +17,9 @@ from kustos.api.prune_record import approval_token, awaiting_approval
 from kustos.diagnose.access import Access
 from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.reader import Reader
-from kustos.diagnose.sources import read_source
+from kustos.diagnose.sources import source_revision
 from kustos.diagnose.summary import in_plan_mode, short_revision
 from kustos.diff.changes import Change
-from kustos.health.view import View
-from kustos.kube.errors import KubeError
 from kustos.ui.changes import ChangeId, diff_lines, diff_of_change
 
 WAIT_SECONDS = 60.0
@@ -101,13 +99,15 @@ async def _suspend(runner: Runner, ks: Kustomization, _: Order) -> Plan:
 
 
 async def _resume(runner: Runner, ks: Kustomization, _: Order) -> Plan:
-    latest = await _latest_revision(runner, ks)
+    latest = await source_revision(Reader(runner.access), ks)
     prunes = ", and what the source no longer has is deleted" if ks.spec.prune else ""
     summary = f"Reconciliation starts again. Edits made by hand are undone{prunes}."
     lines = [
         f"Last applied: {ks.status.last_applied_revision or 'nothing'}",
         f"The source is at: {latest or 'an unknown revision'}",
     ]
+    if is_pinned(ks):
+        lines.append("It is pinned, so it applies the pinned revision and not the source's.")
     return Plan(lambda: verbs.resume(runner, ks), Preview(summary, list(map(short_revision, lines)), f"at {latest}"))
 
 
@@ -129,7 +129,7 @@ async def _rollback(runner: Runner, ks: Kustomization, order: Order) -> Plan:
 
 
 async def _unpin(runner: Runner, ks: Kustomization, _: Order) -> Plan:
-    log, latest = change_log(ks), await _latest_revision(runner, ks)
+    log, latest = change_log(ks), await source_revision(Reader(runner.access), ks)
     summary, lines = f"It will follow its source again, and apply {latest or 'what that has'}.", []
     left = next((each for each in log.entries if each.via is Via.SOURCE), None)
     if left and log.present:
@@ -138,13 +138,6 @@ async def _unpin(runner: Runner, ks: Kustomization, _: Order) -> Plan:
         if left.revision != latest:
             summary += f" The diff goes only as far as {left.revision}, since no later revision has been built."
     return Plan(lambda: pins.unpin(runner, ks), Preview(summary, lines, f"{ks.metadata.annotation(PIN)} to {latest}"))
-
-
-async def _latest_revision(runner: Runner, ks: Kustomization) -> str:
-    """Returns the revision that the source is at. Empty if it has none, or the user may not read it."""
-    with contextlib.suppress(KubeError):
-        return View(await read_source(Reader(runner.access), *ks.source_key) or {}).text("status.artifact.revision")
-    return ""
 
 
 async def _if_possible(diff: Awaitable[list[Change]]) -> list[str]:

@@ -49,7 +49,7 @@ async def _detail(reader: Reader, ks: Kustomization) -> Json:
             "Source": f"{kind}/{source}",
             "Path": ks.spec.path or ".",
             "Applied": ks.status.last_applied_revision,
-            "Running": running if running != ks.status.last_applied_revision else "",
+            "Unchanged since": running if running != ks.status.last_applied_revision else "",
             "Failing": failure["revision"] if failure else "",
             "Interval": ks.spec.interval,
             "ServiceAccount": ks.spec.service_account_name,

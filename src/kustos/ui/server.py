@@ -53,11 +53,15 @@ async def serve_page(
     *,
     allow_actions: bool = False,
     notice: str = "",
+    command_flags: str = "",
 ) -> AsyncIterator[str]:
-    """Yields the page's address. The page shows the `notice` under its header."""
+    """Yields the page's address.
+
+    The page shows the `notice` under its header, and adds the `command_flags` to each command that it offers.
+    """
     board = Board(access.local, namespace, selector)
     token = secrets.token_urlsafe(24) if allow_actions else ""
-    page = _Page(access, board, token, notice)
+    page = _Page(access, board, token, {"notice": notice, "commandFlags": command_flags})
     app = web.Application(middlewares=[_own_origin_only])
     app.router.add_get("/live", page.live, allow_head=False)
     # A POST, because a browser names the origin of each one.
@@ -94,12 +98,12 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 
 class _Page:
-    def __init__(self, access: Access, board: Board, token: str, notice: str) -> None:
+    def __init__(self, access: Access, board: Board, token: str, texts: Json) -> None:
         self._access = access
         self._board = board
         self._token = token
         config = access.local.config
-        self._about = {"server": config.server, "cluster": config.context, "actions": bool(token), "notice": notice}
+        self._about = {"server": config.server, "cluster": config.context, "actions": bool(token), **texts}
         self._files = {path.name: path for path in _ASSETS.iterdir() if path.suffix in _TYPES}
 
     async def asset(self, request: web.Request) -> web.Response:

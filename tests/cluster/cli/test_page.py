@@ -152,6 +152,7 @@ def test_silence_of_the_cluster_or_of_kustos_is_stale_and_the_details_recover(in
             page.goto(f"{address}#{incident.id('vpn')}")
             expect(page.locator("#causes")).to_contain_text("Applied revision")
             expect(connection).to_have_text("Live")
+            expect(page.locator("#actions code").first).to_contain_text(f"--kubeconfig={proxy.kubeconfig}")
             proxy.open_watches(plural="events")
             with proxy.hang():
                 proxy.freeze_watches()

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.3
 INTERRUPTED = 130
+NO_PODS = "No Pods run here: objects are validated and stored, but there is no node, so workloads never become ready."
 CHANGE = re.compile(r"(?P<object>\w+/.+) (?P<action>created|configured|deleted|skipped)")
 COLOURS = {"created": "green", "configured": "yellow", "deleted": "red", "skipped": "cyan"}
 HINTS = {
@@ -59,11 +60,13 @@ def command(folder: Path | None, path: str, target_namespace: str | None, source
         with _work_folder() as work:
             source = folder.absolute() if folder else shutil.copytree(EXAMPLE, work / "example")
             _heading("Starting etcd, kube-apiserver, kube-controller-manager and kustos on loopback")
-            click.echo("No Pods run here: objects are validated and stored, but there is no node.")
+            click.echo(NO_PODS)
             with running_demo(work, Layout(source, path, sources), target_namespace) as demo, ExitStack() as stack:
                 click.echo(f"kubeconfig:     {demo.plane.kubeconfig}\ncontroller log: {demo.controller.log}")
                 if not once:
-                    address = stack.enter_context(page_in_background(load_config(demo.plane.kubeconfig)))
+                    address = stack.enter_context(
+                        page_in_background(load_config(demo.plane.kubeconfig), notice=NO_PODS)
+                    )
                     click.echo(f"status page:    {address}")
                 narrator = Narrator(demo)
                 _heading(f"Applying {source / path}")

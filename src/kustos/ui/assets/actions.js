@@ -9,6 +9,7 @@ const labelOf = (verb) => LABELS[verb] ?? verb[0].toUpperCase() + verb.slice(1);
 
 export class Actions {
   allowed = false;
+  commandFlags = "";
   // By Kustomization: the latest action, and how it went.
   #reports = new Map();
   #copied = "";
@@ -25,7 +26,7 @@ export class Actions {
     const offers = Object.entries(detail.actions);
     if (!this.enabled) {
       const how = this.allowed ? "Open the address that kustos ui printed" : "Run kustos ui --allow-actions";
-      const commands = offers.map(([, command]) => this.command(command));
+      const commands = offers.map(([, command]) => this.command(this.withFlags(command)));
       return element("div", { id: "actions", title: `${how} to get buttons.` }, faint("Read-only. Copy:"), commands);
     }
     const report = this.#reports.get(detail.uid);
@@ -41,6 +42,9 @@ export class Actions {
     const click = () => this.#run(verb, { ...orderFor(detail), ...fields });
     return element("button", { "data-key": verb, click }, label);
   }
+
+  /** The command, for the cluster that the page shows. */
+  withFlags = (command) => `${command} ${this.commandFlags}`.trim();
 
   command(command) {
     const click = async () => {

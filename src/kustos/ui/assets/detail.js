@@ -70,7 +70,7 @@ export class Detail {
       element(
         "div",
         { class: "columns" },
-        element("div", {}, explanation(detail.explanation, some), deferredObjects(detail.deferred, some), this.#timeline.draw(detail)),
+        element("div", {}, explanation(detail.explanation, some, this.actions.withFlags), deferredObjects(detail.deferred, some), this.#timeline.draw(detail)),
         element("div", {}, objects(detail.objects, some), events(detail, some)),
       ),
     ];

@@ -6,9 +6,9 @@ import { faint, link, part, stateLabel, text, toneOf } from "./labels.js";
 const DEEPEST_INDENT = 8;
 const COMMAND = /(?<=: )((?:kubectl|kustos) .*)$/m;
 
-export const explanation = ({ chain, rootCauses, notes }, some) => [
+export const explanation = ({ chain, rootCauses, notes }, some, withFlags) => [
   rootCauses.length
-    ? part("causes", "Root cause", some("causes", rootCauses, 5, cause))
+    ? part("causes", "Root cause", some("causes", rootCauses, 5, (each) => cause(each, withFlags)))
     : part("causes", "Status", element("div", { class: `card ${toneOf(chain[0].state)}` }, text(chain[0].message))),
   chain.length > 1 && part("chain", "How it leads there", some("chain", chain, 30, step)),
   notes.length > 0 && part("notes", "Also", notes.map(note)),
@@ -25,8 +25,8 @@ const reasonOf = ({ reason, state }) => reason && reason !== state && faint(` ·
 const headline = (finding) =>
   element("p", {}, faint(`${finding.kind} `), element("b", {}, subject(finding)), " ", stateLabel(finding.state), reasonOf(finding));
 
-function cause(finding) {
-  const advice = finding.advice.split(COMMAND).map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+function cause(finding, withFlags) {
+  const advice = finding.advice.split(COMMAND).map((piece, index) => (index % 2 ? element("code", {}, withFlags(piece)) : piece));
   return element(
     "div",
     { "data-key": keyOf(finding), class: `card ${finding.reason === "Cycle" ? "bad" : toneOf(finding.state)}` },

@@ -84,7 +84,7 @@ function draw() {
   byId("focus-label").hidden = !view.selected;
   graph.show(view.selected, onlyRelated, filtered && table === kustomizations ? new Set(shown) : null);
   showText("hint", view.selected ? "" : hint(table, shown, hasGraph));
-  actions.allowed = status.actions;
+  Object.assign(actions, { allowed: status.actions, commandFlags: status.commandFlags });
   detail.draw(status.synced);
 }
 

@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: cache
+  namespace: backend
+spec:
+  selector:
+    app: cache
+  ports:
+    - port: 6379
