@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from kustos.api import kustomization
+from kustos.apply import slow_time
 from kustos.artifacts import archive, download, store
 from kustos.controller.cache import applied
 from kustos.controller.extensions import drift_watch
@@ -78,7 +79,8 @@ def limits() -> str:
                 f"{time(render.PARENT_WAIT)}, or `spec.timeout` once the parent has deferred that deletion"
             ),
             "The wait for a stage of CRDs, Namespaces or classes to become ready": time(apply.STAGE_TIMEOUT),
-            "A dry-run or an apply of one object counts as slow after": time(apply.SLOW_OBJECT),
+            "A dry-run or an apply of one object counts as slow after": time(slow_time.SLOW_OBJECT),
+            "A dry-run ends once it has waited for slow refusals for": time(apply.LONGEST_REFUSALS),
             "`AwaitingTermination` becomes a warning after": time(termination.ALERT_AFTER),
             "A prune leaves a kind to its next try after": f"{failures.MOST_TIME_OUTS} time-outs",
             "Kustomizations count as deleted together if they are deleted within": (

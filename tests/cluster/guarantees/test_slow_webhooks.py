@@ -11,7 +11,7 @@ from tests.support.manifests import config_map, manifest
 from tests.support.waiting import eventually
 
 MANY = config_maps(*(f"map-{number}" for number in range(40)))
-IMPATIENT = {"kustos.controller.phases.apply.SLOW_OBJECT": 0.9, "kustos.api.kustomization.SHORTEST_TIMEOUT": 1}
+IMPATIENT = {"kustos.api.kustomization.SHORTEST_TIMEOUT": 1}
 
 
 @pytest.fixture
@@ -44,17 +44,17 @@ def dead_webhook(flux, api):
         yield install
 
 
-def test_a_slow_refusal_ends_the_dry_run(flux, api, proxy, dead_webhook):
-    flux.start_controller("--concurrent=1", kubeconfig=proxy.kubeconfig, program=with_constants(IMPATIENT))
+def test_a_few_slow_refusals_end_the_dry_run(flux, api, proxy, dead_webhook):
+    flux.start_controller("--concurrent=1", "--concurrent-ssa=4", kubeconfig=proxy.kubeconfig)
     dead_webhook("Fail")
     app = flux.kustomization(flux.source(MANY))
     assert "dead.example.test" in app.wait_reason("ReconciliationFailed")["message"]
     flux.deploy(config_maps("a"), name="other", targetNamespace=flux.new_namespace("other"))
-    assert len({each.name for each in proxy.seen(dry_run=True, namespace=flux.namespace)}) <= 4  # --concurrent-ssa
+    assert len({each.name for each in proxy.seen(dry_run=True, namespace=flux.namespace)}) <= 12  # Three rounds.
 
 
 def test_the_timeout_ends_an_apply_that_a_webhook_slows_down(flux, api, proxy, dead_webhook):
-    flux.start_controller(kubeconfig=proxy.kubeconfig, program=with_constants(IMPATIENT))
+    flux.start_controller("--concurrent-ssa=4", kubeconfig=proxy.kubeconfig, program=with_constants(IMPATIENT))
     dead_webhook("Ignore")
     app = flux.kustomization(flux.source(MANY), timeout="2s")
     message = app.wait_reason("ReconciliationFailed", "did not finish within the timeout of 2s")["message"]

@@ -18,6 +18,7 @@ from kustos.apply.dry_run import DryRun, Invalid, all_invalid, dry_run
 from kustos.apply.execute import delete_for_recreation, execute, migrate_api_version, needs_migration
 from kustos.apply.fingerprint import fingerprint
 from kustos.apply.order import Stage, by_kind, sort_key, stages_of
+from kustos.apply.slow_time import SlowTime
 from kustos.apply.writer import Writer
 from kustos.cache.kustomizations import LOCAL, KustomizationCache
 from kustos.controller.cache.verified import Verified
@@ -33,8 +34,8 @@ from kustos.kube.resource import KUSTOMIZATIONS
 
 STAGE_TIMEOUT = 60.0
 DISCOVERY_LAG = 5.0
-# An object that takes this long is waiting for an admission webhook, or for a server in trouble.
-SLOW_OBJECT = 2.0
+# A dry-run ends once it has waited this long for slow refusals. Going on would only add lines to the message.
+LONGEST_REFUSALS = 2.0
 
 # Adds entries to the inventory and saves it. This is the only source of a Writer.
 WriteAhead = Callable[[TenantClient, Mapping[str, str]], Awaitable[Writer]]
@@ -99,7 +100,7 @@ class _Applier:
         self._waiter = waiters.for_health(request, cluster, rules)
         self._options = options
         self._now = waiters.clock.monotonic
-        self._deadline = self._now() + request.kustomization.timeout
+        self._slow = SlowTime()
         self._entries: list[Change] = []
         self._applied: list[Change] = []
         self._new_kinds_until = 0.0
@@ -158,11 +159,10 @@ class _Applier:
             return changes
         _SENT.inc(len(unverified))
         migrated = await self._migrate(unverified)
-        failures, slowly_refused = list[Invalid](), False
+        failures, refusals = list[Invalid](), SlowTime()
 
         async def validate_one(desired: DesiredObject) -> None:
-            nonlocal slowly_refused
-            if slowly_refused:  # Each further object could hold the worker as long, only to add a line.
+            if refusals.seconds >= LONGEST_REFUSALS:
                 return
             started = self._now()
             try:
@@ -175,7 +175,7 @@ class _Applier:
                     changes.append(Change(desired, self._scoped(desired), Action.CREATED))
                 else:
                     failures.append(failure)
-                    slowly_refused |= self._now() - started > SLOW_OBJECT
+                    refusals.add(started, self._now())
                 return
             if desired.ref in migrated and change.action is Action.UNCHANGED:
                 change = replace(change, action=Action.CONFIGURED)
@@ -252,12 +252,11 @@ class _Applier:
                 await for_each(recreations, execute_one, limit)
 
     def _require_time_left(self, change: Change, started: float) -> None:
-        """Ends an apply that is past `spec.timeout` because the server is slow. One that is merely large goes on."""
-        now = self._now()
-        if now > self._deadline and now - started > SLOW_OBJECT and not change.live_uid:
-            timeout, took = (
-                format_duration(round(each, 1)) for each in (self._request.kustomization.timeout, now - started)
-            )
+        """Ends an apply that has waited for slow objects for `spec.timeout`. One that is merely large goes on."""
+        now, allowed = self._now(), self._request.kustomization.timeout
+        self._slow.add(started, now)
+        if self._slow.seconds > allowed and not change.live_uid:
+            timeout, took = (format_duration(round(each, 1)) for each in (allowed, now - started))
             raise ApplyFailed(
                 f"the apply did not finish within the timeout of {timeout}: the server took {took} for {change.ref}; "
                 "check its admission webhooks, or raise spec.timeout",
