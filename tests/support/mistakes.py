@@ -188,17 +188,13 @@ MISTAKES = {
     "custom-field": Mistake("A misspelt field of a custom resource", "apps/daily.yaml", "keepAtMost", "keepAtmost"),
     "cel": Mistake("A value that breaks a CRD's CEL rule", "apps/weekly.yaml", "Least: 2", "Least: 9"),
     "policy": Mistake("An image that an admission policy forbids", "apps/orders.yaml", ":1.4", ":latest"),
-    "privileged": Mistake(
-        "A breach of Pod Security", "apps/search.yaml", "imagePullPolicy: Always", _PRIVILEGED
-    ),
+    "privileged": Mistake("A breach of Pod Security", "apps/search.yaml", "imagePullPolicy: Always", _PRIVILEGED),
     "immutable": Mistake("A change of an immutable selector", "apps/shop.yaml", "{app: shop}", "{tier: front}"),
     "namespace": Mistake("A misspelt namespace", "apps/flags.yaml", "namespace: web", "namespace: wbe"),
     "no-namespace": Mistake("An object with no namespace", "apps/limits.yaml", "  namespace: web\n", ""),
     "two-owners": Mistake("One object in two Kustomizations", "reports/format.yaml", "name: format", "name: theme"),
     "tenant": Mistake("A tenant's object in another namespace", "team/notes.yaml", "namespace: team", "namespace: web"),
-    "dependency": Mistake(
-        "A misspelt `dependsOn` entry", "cluster/apps.yaml", "name: infra", "name: infrastucture"
-    ),
+    "dependency": Mistake("A misspelt `dependsOn` entry", "cluster/apps.yaml", "name: infra", "name: infrastucture"),
     "cycle": Mistake("A cycle of `dependsOn`", "cluster/jobs.yaml", "name: infra", "name: reports"),
     "spec-field": Mistake("A misspelt field of a Kustomization", "cluster/tools.yaml", "dependsOn", "dependOn"),
     "file": Mistake("A missing file under `resources`", "tools/kustomization.yaml", "debug.yaml", "debug.yml"),

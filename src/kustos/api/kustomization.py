@@ -239,6 +239,12 @@ class Kustomization(Model, frozen=True):
         return self.spec.decryption is not None or any(each.kind == "Secret" for each in references)
 
     @property
+    def may_have_applied_secrets(self) -> bool:
+        """Whether it handles secrets, or has applied objects under an earlier spec, which may have done so."""
+        edited = self.status.observed_generation != self.metadata.generation
+        return self.handles_secrets or (edited and self.status.inventory is not None)
+
+    @property
     def dependency_keys(self) -> list[Key]:
         return [Key(each.namespace or self.metadata.namespace, each.name) for each in self.spec.depends_on]
 

@@ -32,12 +32,17 @@ Span = tuple[int, int]
 
 
 class Masker:
-    """An immutable set of secret values. Their spellings are worked out on use, so one is cheap to keep."""
+    """An immutable set of secret values. Their spellings are worked out on use, so one is cheap to keep.
 
-    __slots__ = ("_values",)
+    It is `partial` where live objects may hold secrets that it does not know, as after a rotation. One that has any
+    values always is.
+    """
 
-    def __init__(self, values: Iterable[str] = ()) -> None:
+    __slots__ = ("_values", "partial")
+
+    def __init__(self, values: Iterable[str] = (), partial: bool = False) -> None:
         self._values = frozenset(value for value in values if value.strip())
+        self.partial = partial or bool(self._values)
 
     def mask(self, text: str) -> str:
         """Return `text` with each secret, in any spelling that we know, replaced by `***`."""
@@ -52,20 +57,20 @@ class Masker:
 
     def __or__(self, other: "Masker") -> "Masker":
         if not (self._values and other._values):
-            return self if self._values else other
+            return self if self._values or not other.partial else other
         return Masker(self._values | other._values)
 
     def __bool__(self) -> bool:
         return bool(self._values)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Masker) and self._values == other._values
+        return isinstance(other, Masker) and (self._values, self.partial) == (other._values, other.partial)
 
     def __hash__(self) -> int:
         return hash(self._values)
 
-    def __reduce__(self) -> tuple[type["Masker"], tuple[list[str]]]:
-        return Masker, (sorted(self._values),)
+    def __reduce__(self) -> tuple[type["Masker"], tuple[list[str], bool]]:
+        return Masker, (sorted(self._values), self.partial)
 
     def __repr__(self) -> str:
         return f"Masker(<{len(self._values)} values>)"

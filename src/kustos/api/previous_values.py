@@ -24,10 +24,10 @@ Place = tuple[str, ...]
 def with_previous_values(masker: Masker, live: Json | None, desired: Json | None) -> Masker:
     """Returns a masker that also hides what we applied to `live` and `desired` no longer has.
 
-    Use it on the server's own text, before any other masking. `desired` is None for a deletion. Where the
-    Kustomization has no secrets, so that `masker` is empty, only the values of a Secret are added.
+    Use it on the server's own text, before any other masking. `desired` is None for a deletion. Unless
+    `masker` is partial, only the values of a Secret are added.
     """
-    if live is None or not (masker or live.get("kind") == "Secret"):
+    if live is None or not (masker.partial or live.get("kind") == "Secret"):
         return masker
     applied = _applied_places(live)
     wanted = {text for _, text in _values(desired or {})}

@@ -54,7 +54,7 @@ async def masked_refusal(
 ) -> str:
     """Returns the text of a refused write, without the earlier secrets that it may quote from the live object."""
     live = None
-    if isinstance(error, ApiError) and not error.transient and (masker or resource.kind == "Secret"):
+    if isinstance(error, ApiError) and not error.transient and (masker.partial or resource.kind == "Secret"):
         with contextlib.suppress(KubeError):
             live = await client.find(resource, key)
     return with_previous_values(masker, live, desired.decode() if desired else None).mask(str(error))

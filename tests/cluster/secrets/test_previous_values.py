@@ -1,4 +1,4 @@
-"""What a real API server quotes from the live object when it refuses a change is masked, with nothing remembered."""
+"""A secret's previous value is masked where a real API server's refusal, or an object's status, quotes it."""
 
 import json
 
@@ -11,10 +11,11 @@ from kustos.api.previous_values import with_previous_values
 from kustos.kube.client import Cluster
 from kustos.kube.errors import ApiError
 from kustos.kube.kubeconfig import load_config
-from tests.support.manifests import manifest, secret
+from tests.support.manifests import deployment, manifest, secret
 from tests.support.waiting import eventually
 
 OLD, NEW = "first-Zq81xkPw", "second-Hm42vbTy"
+FROM_SECRET = {"substituteFrom": [{"kind": "Secret", "name": "values"}]}
 
 
 def pod(variable):
@@ -51,8 +52,7 @@ async def test_refused_change_of_a_pod(changed, flux, api):
 def test_a_rotated_value_reaches_no_status_event_or_log_even_after_a_restart(flux, api):
     api.apply(manifest("v1", "ServiceAccount", "default", {}))
     api.create(secret("values", {"PASSWORD": OLD}))
-    post_build = {"substituteFrom": [{"kind": "Secret", "name": "values"}]}
-    app = flux.deploy({"pod.yaml": pod({"value": "postgres://me:${PASSWORD}@db"})}, postBuild=post_build)
+    app = flux.deploy({"pod.yaml": pod({"value": "postgres://me:${PASSWORD}@db"})}, postBuild=FROM_SECRET)
     api.patch("Secret", "values", {"stringData": {"PASSWORD": NEW}})
 
     def assert_masked_in_refusal(number):
@@ -66,3 +66,33 @@ def test_a_rotated_value_reaches_no_status_event_or_log_even_after_a_restart(flu
     assert_masked_in_refusal(1)
     flux.controller.restart()
     assert_masked_in_refusal(2)
+
+
+def assert_nowhere(flux, app, value):
+    for text in (json.dumps(app.status), json.dumps(app.events()), flux.controller.log_text):
+        assert value not in text
+
+
+def test_the_last_secret_stays_masked_when_it_is_removed_while_the_controller_is_down(flux, api):
+    api.apply(manifest("v1", "ServiceAccount", "default", {}))
+    api.create(secret("values", {"PASSWORD": OLD}))
+    app = flux.deploy({"pod.yaml": pod({"value": "${PASSWORD}"})}, postBuild=FROM_SECRET)
+    flux.controller.kill()
+    app.source.update({"pod.yaml": pod({"valueFrom": {"secretKeyRef": {"name": "values", "key": "PASSWORD"}}})})
+    app.patch(postBuild=None)
+    flux.controller.restart()
+    app.wait_event("pod updates may not change fields")
+    assert_nowhere(flux, app, OLD)
+
+
+def test_a_rotated_value_is_masked_where_a_health_check_quotes_a_status(flux, api):
+    api.create(secret("values", {"PASSWORD": OLD}))
+    app = flux.deploy({"web.yaml": deployment("web", annotations={"password": "${PASSWORD}"})}, postBuild=FROM_SECRET)
+    api.patch("Secret", "values", {"stringData": {"PASSWORD": NEW}})
+    app.reconcile()
+    stalled = {"type": "Stalled", "status": "True", "reason": "Refused", "message": f"cannot log in with {OLD}"}
+    generation = api.get("Deployment", "web")["metadata"]["generation"]
+    api.set_status("Deployment", "web", {"observedGeneration": generation, "conditions": [stalled]})
+    app.patch(wait=True)
+    app.wait_event("cannot log in with ***")
+    assert_nowhere(flux, app, OLD)

@@ -1,4 +1,5 @@
 import base64
+import pickle
 
 from kustos.api.masking import Masker
 from kustos.api.previous_values import with_previous_values
@@ -39,3 +40,8 @@ def test_a_secret_that_is_deleted_is_hidden_in_both_forms_but_keeps_its_name():
     encoded = base64.b64encode(b"hunter22").decode()
     secret = live("Secret", {"data": {"a": encoded}}, {"f:data": {".": {}, "f:a": {}}})
     assert with_previous_values(Masker(), secret, None).mask(f"the-shop hunter22 {encoded}") == "the-shop *** ***"
+
+
+def test_a_kustomization_that_had_secrets_hides_its_previous_values():
+    masker = pickle.loads(pickle.dumps(Masker() | Masker(partial=True) | Masker()))
+    assert with_previous_values(masker, widget(a="hunter22"), widget(a="public")).mask("hunter22") == "***"

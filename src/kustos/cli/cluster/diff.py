@@ -94,7 +94,8 @@ class _Diff:
         ks, objects, client = self._ks, rendered.objects, await tenant_of(self._ks)
         if namespace := confined_to(ks):
             objects = await confine(client, objects, namespace)
-        planned = await plan(client, objects, settings.apply_options(ks, rendered.masker))
+        masker = rendered.masker | Masker(partial=ks.may_have_applied_secrets)
+        planned = await plan(client, objects, settings.apply_options(ks, masker))
         others, lookahead = KustomizationCache(Clock()), LocalLookahead()
         if ks.spec.prune and not ks.status.versions.keys() <= {ref.id for ref in planned.listed}:
             live = await self._list_into(others)

@@ -2,11 +2,17 @@
 
 import asyncio
 import enum
+import functools
+import operator
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from kustos.api.clock import Clock
+from kustos.api.kustomization import Kustomization
+from kustos.api.masking import Masker
 from kustos.controller.cache.verified import VerifiedCache
+
+REMEMBERED_MASKERS = 4
 
 
 class Wait(enum.Enum):
@@ -61,6 +67,26 @@ class EventFilter:
             self._last.pop(topic, None)
 
 
+class RecentSecrets:
+    """The secrets of the last few renders that had different ones. The phase that renders writes it.
+
+    Other controllers go on quoting a secret in their status after it has been rotated or removed.
+    """
+
+    __slots__ = ("_maskers",)
+
+    def __init__(self) -> None:
+        self._maskers: tuple[Masker, ...] = ()
+
+    def add(self, masker: Masker) -> None:
+        if masker:
+            self._maskers = (masker, *(each for each in self._maskers if each != masker))[:REMEMBERED_MASKERS]
+
+    def masker(self, ks: Kustomization) -> Masker:
+        """Returns the masker for all that is said about the Kustomization's objects."""
+        return functools.reduce(operator.or_, self._maskers, Masker(partial=ks.may_have_applied_secrets))
+
+
 @dataclass(frozen=True, slots=True)
 class Progress:
     """How far the latest reconciliation has come. The reporter writes it, and others read it through `Peers`."""
@@ -88,6 +114,7 @@ class ObjectState:
     deadlines: Deadlines
     verified: VerifiedCache = field(default_factory=VerifiedCache)
     events: EventFilter = field(default_factory=EventFilter)
+    secrets: RecentSecrets = field(default_factory=RecentSecrets)
     progress: Progress = Progress()
     retry: RetryState = RetryState()
     # Held by whoever applies or prunes: a reconciliation, or a correction of a drift.

@@ -28,7 +28,7 @@ class KeptPhase:
             kept=kept_id,
             in_place_of=source.artifact if source else None,
         )
+        request.state.secrets.add(rendered.masker)
+        masker = request.state.secrets.masker(ks)
         # With no digest of files: the one in status tells siblings about the source's files, and these are not.
-        return DesiredState(
-            revision, rendered.objects, rendered.digest, "", rendered.masker, rendered.warnings, rendered.digest
-        )
+        return DesiredState(revision, rendered.objects, rendered.digest, "", masker, rendered.warnings, rendered.digest)

@@ -9,7 +9,6 @@ import msgspec
 from kustos.api.errors import ApprovalRequired
 from kustos.api.extensions import APPROVE_PRUNE
 from kustos.api.kustomization import Kustomization
-from kustos.api.masking import Masker
 from kustos.api.meta import Key
 from kustos.api.objects import owner_of
 from kustos.api.prune_record import Cause, PruneRecord, approval_message, prune_record
@@ -96,7 +95,7 @@ class PrunePhase:
     ) -> Pruned:
         """Deletes what may be deleted. The inventory that it leaves has `listed`, and whatever is still to go."""
         ks, revision = request.kustomization, desired.revision if desired else None
-        position, masker = revision.position if revision else None, desired.masker if desired else Masker()
+        position, masker = revision.position if revision else None, request.state.secrets.masker(ks)
         gathered, decision = await self.inspect(request, cluster, revision, listed)
         facts, record = gathered.facts, prune_record(ks)
         wake_on = self._wake_on(ks, decision)

@@ -82,12 +82,13 @@ class RenderPhase:
                 unwrap=unwrap,
                 fresh=request.forced,
             )
+        request.state.secrets.add(rendered.masker)
         return DesiredState(
             revision,
             rendered.objects,
             rendered.digest,
             rendered.files_digest,
-            rendered.masker,
+            request.state.secrets.masker(ks),
             rendered.warnings,
             rendered.digest,
             rendered.reads,
