@@ -50,6 +50,25 @@ def test_an_object_that_is_still_listed_but_ignored_stays(world):
     assert deleted(world)
 
 
+def test_a_cluster_scoped_object_that_the_inventory_spells_with_a_namespace_stays(world):
+    world.commit(root=[SHOP, A])
+    root = world.live(ROOT)
+    root["status"]["inventory"]["entries"].append({"id": "flux_shop__Namespace", "v": "v1"})
+    world.api.put(root)
+    world.commit(root=[SHOP])
+    assert deleted(world, A)
+    assert world.inventory(ROOT) == {"_shop__Namespace"}
+
+
+def test_a_revert_that_arrives_during_the_apply_stops_the_prune(world):
+    world.commit(root=[A])
+    world.publish({"root": [B]})
+    world.run_until(lambda: "flux_b__ConfigMap" in world.inventory(ROOT))
+    world.commit(root=[A])
+    assert address_of(A) not in world.deleted
+    assert not world.live(B)
+
+
 def test_an_object_with_other_owner_labels_stays(world):
     world.commit(root=[A, B])
     taken = world.live(A)
@@ -205,6 +224,20 @@ def test_a_renamed_kustomization_keeps_its_objects(world):
     assert (owner(world, A), world.live(OLD)) == ("new", None)
 
 
+def test_a_new_owner_that_never_manages_to_apply_an_object_still_prunes_it(world):
+    failing, waiting = (
+        kustomization("new", retryInterval="1h"),
+        kustomization("late", depends_on=[NEW], retryInterval="1h"),
+    )
+    world.commit(root=[OLD], old=[A, B])
+    world.commit(root=[failing, waiting], old=None, new=[A, config_map("lost", "nowhere")], late=[B])
+    world.run(TIMEOUT / 3)  # It need not wait for its timeout once they track the objects.
+    assert deleted(world, OLD)
+    assert not world.live(OLD)
+    world.commit(new=[], late=[])
+    assert deleted(world, OLD, A, B)
+
+
 def test_an_object_waits_for_a_suspended_new_owner(world):
     world.commit(root=[OLD, NEW], old=[A], new=[])
     world.edit(NEW, suspend=True)
@@ -269,6 +302,14 @@ def test_a_broken_parent_holds_what_may_have_moved_to_a_new_child(world):
     world.commit(root=[OLD, NEW, TYPO], old=[], new=[A])
     assert deleted(world)
     world.commit(root=[OLD, NEW])
+    assert deleted(world, B)
+
+
+def test_a_slow_sibling_holds_what_left_while_its_files_changed(world):
+    world.commit(root=[OLD, NEW], old=[A, B], new=[])
+    world.commit(old=[], new=[A, ENDLESS])
+    assert deleted(world)
+    world.commit(new=[A])
     assert deleted(world, B)
 
 

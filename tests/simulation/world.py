@@ -75,6 +75,13 @@ class World:
         if self._supervisor.done():
             self._supervisor.result()
 
+    def run_until(self, condition):
+        """Lets time pass in steps that are shorter than most requests."""
+        deadline = self.now() + PROMPTLY
+        while not condition():
+            assert self.now() < deadline, "the condition never held"
+            self.run(0.005)
+
     def publish(self, folders):
         """Makes these folders the source's next revision. No time passes."""
         self.revision = revision = f"rev{len(self.commits)}"

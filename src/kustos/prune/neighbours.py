@@ -72,7 +72,8 @@ class Neighbours:
                     wanted_again |= set() if self._ks.is_deleting else {ref}
                 elif await self._could_apply(claimant, ref):
                     # One that tracks the object already need not be waited for: it can be given the labels.
-                    tracks = claimant in self._kustomizations.claimants_of(cluster_of(self._ks), ref.id)
+                    trackers = self._kustomizations.claimants_of(cluster_of(self._ks), ref.id)
+                    tracks = any(each.key == claimant.key for each in trackers)
                     other = await self.other(claimant, active=not (claimant.spec.suspend or tracks))
                     wanted_by[ref].append(replace(other, tracks=tracks))
                 elif want.rights_pending:
@@ -163,6 +164,16 @@ class Neighbours:
             if self._rights[question]:
                 return True
         return False
+
+
+def entries_left_to(ks: Kustomization, kustomizations: KustomizationCache) -> dict[str, str]:
+    """Returns the inventory entries that deleted Kustomizations keep for this one, with their API versions."""
+    me, entries = short_hash(ks.key), dict[str, str]()
+    for other in kustomizations.deleting():
+        deferred = deferred_entries(other) if cluster_of(other) == cluster_of(ks) else {}
+        mine = {each for each, why in deferred.items() if why.cause is Cause.TRANSFERRING and me in why.waiting_on}
+        entries |= {each: version for each, version in other.status.versions.items() if each in mine}
+    return entries
 
 
 def objects_of(ks: Kustomization) -> Iterable[ObjectRef]:

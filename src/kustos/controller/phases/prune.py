@@ -170,10 +170,16 @@ class PrunePhase:
         return ks is not None and ks.is_ready and not ks.spec.suspend and not self._peers.is_busy(ks)
 
     def _nudge_new_owners(self, request: ReconcileRequest, decision: PruneDecision) -> None:
-        """Triggers each new owner that is idle, since only its reconciliation puts its labels on the object."""
-        transfers = (why for why in decision.defer.values() if why.cause is Cause.TRANSFERRING)
-        for key in sorted({why.waiting_on[0].key for why in transfers}):
-            if self._is_idle(key) and self._peers.is_in_shard(key) and request.state.retry.deferrals < QUIET_DEFERRALS:
+        """Triggers each new owner that is idle, since only its reconciliation puts its labels on the object.
+
+        A deleted Kustomization also triggers one that is failing or waiting, which then takes the inventory entry.
+        """
+        owners = [why.waiting_on[0] for why in decision.defer.values() if why.cause is Cause.TRANSFERRING]
+        # Those that are neither suspended nor track the object already.
+        awaited = {each.key for each in owners if each.active and request.kustomization.is_deleting}
+        for key in sorted({each.key for each in owners}):
+            idle = self._is_idle(key) and request.state.retry.deferrals < QUIET_DEFERRALS
+            if self._peers.is_in_shard(key) and (idle or (key in awaited and not self._scheduler.is_due(key))):
                 self._scheduler.trigger(key, Priority.CHANGE, "ownership transfer")
 
     def _is_routine(self, why: Defer) -> bool:

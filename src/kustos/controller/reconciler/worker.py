@@ -37,6 +37,7 @@ from kustos.credentials import Credentials
 from kustos.events import Recorder
 from kustos.kube.client import Client
 from kustos.kube.errors import KubeError
+from kustos.prune.neighbours import entries_left_to
 from kustos.scheduler import NO_REQUEUE, Interrupted, Requeue, WorkItem
 
 
@@ -117,6 +118,9 @@ class Worker:
 
     async def _conclude(self, request: ReconcileRequest, outcome: Outcome, report: Reporter) -> Retry:
         await self._note_files(request, outcome, report)
+        if _is_kept_from_applying(outcome, report) and not request.kustomization.is_deleting:
+            # Their old owner goes after its timeout, and they must not end up in no inventory.
+            report.takes_over(entries_left_to(request.kustomization, self.kustomizations))
         try:
             with tracing.span("report"):
                 await report.finish(outcome, retry := self._retry(request, outcome))
@@ -168,6 +172,13 @@ def _note_outcome(span: tracing.Span, outcome: Outcome, report: Reporter) -> Non
         span.fail(outcome.error.reason if isinstance(outcome.error, ReconcileError) else type(outcome.error).__name__)
     elif isinstance(outcome, Waiting) and outcome.reason:
         span.set({"kustos.reason": str(outcome.reason)})
+
+
+def _is_kept_from_applying(outcome: Outcome, report: Reporter) -> bool:
+    """Whether a gate was closed, or the apply of a finished render failed."""
+    if isinstance(outcome, Waiting):
+        return bool(outcome.reason) and outcome.pruned is None
+    return isinstance(outcome, Failed) and report.has_rendered and outcome.pruned is None
 
 
 def _wake_on(outcome: Outcome) -> WakeOn | None:

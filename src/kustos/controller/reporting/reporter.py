@@ -206,6 +206,11 @@ class Reporter:
             self._out.log("info", "server-side apply completed", output=output, revision=self._artifact.revision)
             self.event(Reason.PROGRESSING, lines)
 
+    def takes_over(self, entries: Mapping[str, str]) -> None:
+        """Adds entries to the inventory whose objects it has not been able to apply yet."""
+        if entries:
+            self._inventory = self._current_inventory() | dict(entries)
+
     async def spend(self, annotation: str, value: str) -> None:
         """Removes an annotation that serves once, such as an approval."""
         await self._writer.remove_annotation(annotation, value)
