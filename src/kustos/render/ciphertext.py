@@ -62,7 +62,8 @@ def _report(ref: ObjectRef, path: str, found: dict[str, bytes], decrypts: bool) 
             "decrypted, and the last two not in a remote base"
         )
     others = f" and in {len(found) - 1} more" if len(found) > 1 else ""
-    return f"{ref} holds SOPS ciphertext in {path}{others}: {cause}"
+    field = path.replace("\0", "")
+    return f"{ref} holds SOPS ciphertext in {field}{others}: {cause}"
 
 
 def _encrypted_fields(obj: Json, encoded: str | None) -> Iterator[tuple[str, bytes]]:

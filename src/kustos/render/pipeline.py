@@ -83,6 +83,8 @@ class _Steps:
         self._decryptor = None if inputs.keys is None else Decryptor(inputs.keys, unwrap, tree)
         self._substitution = Substitution(inputs, offline.postpone if offline and offline.unknown else None)
         self._secrets = set(inputs.secret_values)
+        # The values of Secrets before substitution.
+        self._as_written: set[str] = set()
         self._built_from: list[tuple[Site, ...]] = []
         self._sites: dict[ObjectRef, tuple[Site, ...]] = {}
         self._printed: list[str] = []
@@ -100,7 +102,7 @@ class _Steps:
             documents = read_objects(self._in_the_clear(built.objects))
         except ValueError as error:
             raise BuildFailed(str(error)) from None
-        self._note_secrets(documents)
+        self._secrets.update(self._secret_values(documents))
         _refuse_duplicates(documents)
         finisher = Finisher(self._inputs)
         objects = [self._finish(finisher, each) for each in documents]
@@ -117,7 +119,8 @@ class _Steps:
 
     def masker(self) -> Masker:
         decrypted = self._decryptor.plaintexts if self._decryptor else ()
-        return Masker((*self._secrets, *decrypted, *self._substitution.derived_secrets))
+        written = (part for each in (*self._as_written, *decrypted) for part in self._substitution.literal_parts(each))
+        return Masker((*self._secrets, *written, *self._substitution.derived_secrets))
 
     def _folder(self) -> str:
         path = build_path(self._inputs.spec.path)
@@ -132,7 +135,7 @@ class _Steps:
         return self._tree.resolve(path)
 
     def _in_the_clear(self, built: list[Json]) -> Iterator[Json]:
-        self._note_secrets(built)
+        self._as_written.update(self._secret_values(built))
         for index, obj in enumerate(built):
             if self._offline:
                 sites = self._built_from[index - len(built)]  # Of the last build, where there were several.
@@ -168,9 +171,8 @@ class _Steps:
                 return finisher.finish(obj, normalized=False)
             raise
 
-    def _note_secrets(self, objects: list[Json]) -> None:
-        if self._offline is None:
-            self._secrets.update(value for obj in objects for value in secret_values(obj))
+    def _secret_values(self, objects: list[Json]) -> list[str]:
+        return [] if self._offline else [value for obj in objects for value in secret_values(obj)]
 
     def _was_encrypted(self, text: str) -> bool:
         return self._decryptor is not None and text in self._decryptor.plaintexts

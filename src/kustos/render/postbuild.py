@@ -18,6 +18,8 @@ from kustos.yamlio.reader import load_first_yaml11
 
 _OPT_OUT = f"{GROUP}/substitute"
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
+_REFERENCE = re.compile(rf"\$\{{({_NAME.pattern})\}}")
+_SHORTEST_PART = 4  # Anything shorter between two variables is a separator.
 _EXPANDS = re.compile(rb"\$[${]")
 # What makes YAML drop the rest of a plain scalar or its first word: a comment, an anchor, a tag or a block header.
 _DROPS_TEXT = re.compile(r"(?:^|\s)#|^(?:&|!(?!!(?:str|int|float|bool|binary) )|[|>])")
@@ -54,6 +56,11 @@ class Substitution:
     def needs_quoting(self) -> bool:
         """Whether the build must say which strings were written without quotes."""
         return self._active and self._inputs.typed_substitution
+
+    def literal_parts(self, secret: str) -> list[str]:
+        """Returns a secret value without its references to set variables, whose names a warning must be able to say."""
+        parts = _REFERENCE.sub(lambda match: "\0" if match[1] in self._variables else match[0], secret)
+        return [secret] if parts == secret else [each for each in parts.split("\0") if len(each) >= _SHORTEST_PART]
 
     def apply(self, obj: Json, is_secret: Callable[[str], bool]) -> Json:
         if not self._active or _opted_out(obj):

@@ -88,6 +88,12 @@ def test_an_encoding_that_cannot_be_read_is_named(encoding, sealed, render):
         render({"a.bin": sealed["a.bin"].encode(encoding)}, secretGenerator=[{"name": "s", "files": ["a.bin"]}])
 
 
+def test_a_key_in_such_an_encoding_is_named_without_its_zero_bytes(sealed, render):
+    with pytest.raises(ReconcileError, match="save it as UTF-8") as refusal:
+        render({"a.env": sealed["a.env"].encode("utf-16-le")}, secretGenerator=[{"name": "s", "envs": ["a.env"]}])
+    assert "\0" not in str(refusal.value)
+
+
 def test_an_env_file_that_was_edited_by_hand(sealed, render):
     def edited(form):
         lines = (form.format(*line.split("=", 1)) for line in sealed["a.env"].splitlines())

@@ -6,6 +6,7 @@ from kustos.api.errors import BuildFailed
 from kustos.sops import Keyring
 from kustos.yamlio import dump
 from kustos.yamlio.reader import load_first_yaml11
+from tests.support.manifests import secret
 from tests.support.rendering import config_map, objects, rendered, widget
 from tests.support.sops import AgeKey, encrypt
 
@@ -98,6 +99,19 @@ def test_typed_substitution_warns_of_a_field_without_quotes():
 def test_a_secrets_value_that_reads_as_null_is_warned_of():
     files = {"s.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {a: '${v}'}"}
     assert "Secret/s: stringData.a is empty" in rendered(files, ALWAYS, variables={"v": "~"}).warnings[0]
+
+
+@pytest.mark.programs
+@pytest.mark.parametrize("encrypted", [False, True])
+def test_the_warning_about_a_secret_names_the_variable_and_no_value(encrypted):
+    key, name = AgeKey.generate(), "${DATABASE_ROOT_PASSWORD}"
+    text = dump(secret("db", {"password": name, "url": f"postgres://borage:{name}@db"}))
+    if encrypted:
+        text = encrypt(text, age=key.recipient, encrypted_regex="^stringData$")
+    result = rendered({"a.yaml": text}, ALWAYS, variables={name[2:-1]: "#Sorrel88"}, keys=Keyring(age=(key.identity,)))
+    [warning] = result.warnings
+    assert f"stringData.password is empty after substitution, since YAML takes part of the value of {name}" in warning
+    assert result.masker.mask("postgres://borage:#Sorrel88@db, postgres://borage:") == "***, ***"
 
 
 def test_quoting_is_remembered_through_patches_and_bases():
