@@ -3,7 +3,9 @@
 import base64
 import json
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
@@ -79,6 +81,23 @@ class Masker:
     def size(self) -> int:
         """The characters held, for caches that are bounded in bytes."""
         return sum(map(len, self._values))
+
+
+_current: ContextVar[Callable[[], Masker]] = ContextVar("masker", default=Masker)
+
+
+@contextmanager
+def masking_with(masker: Callable[[], Masker]) -> Iterator[None]:
+    """Sets what `current_masker` returns inside, for log lines that a lower tier writes by itself."""
+    token = _current.set(masker)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_masker() -> Masker:
+    return _current.get()()
 
 
 class _Prepared(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from cachetools import LRUCache
 
-from kustos.api.masking import Masker
+from kustos.api.masking import Masker, current_masker
 
 _LONGEST = 4096
 _WARNING = re.compile(r'(?:^|,)\s*299 \S+ "((?:[^"\\]|\\.)*)"')
@@ -25,14 +25,15 @@ _logged: LRUCache[int, bool] = LRUCache(4096)
 def log_warnings(host: str, headers: Iterable[str], request_body: bytes | None) -> None:
     """Logs each warning of each server once.
 
-    An admission policy can quote the object, and any value in it may come from a Secret. So all are masked.
+    An admission policy can quote the object, and any value in it may come from a Secret. So all are masked. It
+    can also quote the live object, so the reconciliation's recent secrets are masked too.
     """
     for header in headers:
         for quoted in _WARNING.findall(header):
             key = hash((host, quoted))
             if not _logged.get(key):
                 _logged[key] = True
-                text = _masker(request_body).mask(re.sub(r"\\(.)", r"\1", quoted))
+                text = (_masker(request_body) | current_masker()).mask(re.sub(r"\\(.)", r"\1", quoted))
                 _log.warning("%s", "".join(char if char.isprintable() else "?" for char in text[:_LONGEST]))
 
 

@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from kustos.api.masking import Masker, masking_with
 from kustos.kube import server_warnings
 from kustos.kube.client import Cluster
 from kustos.kube.config import ClusterConfig
@@ -41,3 +42,8 @@ async def test_the_values_that_were_sent_are_masked(logged):
     body = {"kind": "Secret", "metadata": {"name": "database", "annotations": {"a": "substituted"}}, "data": data}
     warning = '299 - "Secret database: password hunter2! is weak, and substituted is odd"'
     assert await logged([warning], body) == ["Secret database: password *** is weak, and *** is odd"]
+
+
+async def test_the_secrets_of_the_reconciliation_are_masked(logged):
+    with masking_with(lambda: Masker(["hunter22"])):
+        assert await logged(['299 - "the password was hunter22"']) == ["the password was ***"]

@@ -8,6 +8,7 @@ from kustos.api import tracing
 from kustos.api.clock import Clock
 from kustos.api.errors import ArtifactError, InvalidAnnotation, InventoryTooLarge, ReconcileError
 from kustos.api.extensions import extensions_of
+from kustos.api.masking import masking_with
 from kustos.api.meta import Key
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.cache.state import ObjectState
@@ -72,6 +73,7 @@ class Worker:
         report = Reporter(request, writer, self.recorder, self.settings, self.clock)
         with (
             logs.reconciliation_context(key.name, key.namespace),
+            masking_with(lambda: state.secrets.masker(ks)),
             metrics.reconciliation_in_progress(),
             tracing.trace("reconcile", _why_it_began(request), queued=work.waited) as span,
         ):
