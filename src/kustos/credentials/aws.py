@@ -12,6 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from yarl import URL
+
 from kustos.credentials.cache import Expiring
 from kustos.credentials.errors import CredentialError
 from kustos.credentials.fields import decode_base64, read_fields
@@ -19,6 +21,7 @@ from kustos.credentials.http import text_at
 from kustos.credentials.identity import Identity, annotation
 from kustos.credentials.sdk import SOCKET_TIMEOUT
 from kustos.credentials.target import Access, Target, access
+from kustos.network.proxy import spell_out_exemption
 from kustos.network.tls import Tls
 from kustos.sops import WrappedKey
 
@@ -120,7 +123,11 @@ async def _call(
 
 def _controller_keys(region: str) -> Expiring[AwsKeys]:
     import boto3
+    from botocore.utils import METADATA_BASE_URL, METADATA_BASE_URL_IPv6
 
+    # The SDK reaches EC2's metadata service without `_sender`, and knows no address ranges in NO_PROXY.
+    for url in (METADATA_BASE_URL, METADATA_BASE_URL_IPv6):
+        spell_out_exemption(URL(url))
     session = boto3.Session(region_name=region)
     session.events.register("before-send", _sender())
     found = session.get_credentials()

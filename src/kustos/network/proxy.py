@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import urllib.request
 from contextlib import suppress
 from functools import lru_cache
 
@@ -22,6 +23,13 @@ def proxy_for(url: URL) -> URL | None:
     if not proxy or _is_exempt(url.origin(), _variable("NO_PROXY")):
         return None
     return parse_proxy(proxy, name)
+
+
+def spell_out_exemption(url: URL) -> None:
+    """Adds the URL's host to `no_proxy` if only our rules exempt it, for a library that reads the variable itself."""
+    host = url.host_subcomponent or ""
+    if _is_exempt(url.origin(), no_proxy := _variable("NO_PROXY")) and not urllib.request.proxy_bypass(host):
+        os.environ["no_proxy"] = f"{os.environ.get('no_proxy') or no_proxy},{host}"
 
 
 def parse_proxy(text: str, what: str) -> URL:

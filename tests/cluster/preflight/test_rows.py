@@ -200,7 +200,7 @@ def test_each_row_of_a_deployment_is_named(flux, api, shared_controller, kustos,
     api.create(flux.manifest(source))
     as_if_applied(api, "app", source.revision)
     api.apply(secret("vault", {"VAULT_TOKEN": "the-token"}, namespace=RUNTIME_NAMESPACE))
-    proxy = {"HTTP_PROXY": "http://user:the-password@127.0.0.1:1", "NO_PROXY": ".svc,169.254.0.0/16"}
+    proxy = {"HTTP_PROXY": "http://user:the-password@127.0.0.1:1"}
     deployed(
         "--no-such-flag",
         env=[{"name": name, "value": value} for name, value in proxy.items()],
@@ -212,7 +212,7 @@ def test_each_row_of_a_deployment_is_named(flux, api, shared_controller, kustos,
     report = kustos.json("preflight", code=1)
     api.delete("Secret", "vault", RUNTIME_NAMESPACE)
     found = report["controllers"][0]["findings"]
-    assert rows_in(found, "difference") == {"vault-token", "no-proxy-metadata"}
+    assert rows_in(found, "difference") == {"vault-token"}
     assert rows_in(found, "note") == {"cancel-health-wait", "go-metrics"}
     assert rows_in(report["kustomizations"][0]["findings"], "difference") == {"build-time-and-memory"}
     assert "kustos would not start: unknown flag: --no-such-flag" in str(found)

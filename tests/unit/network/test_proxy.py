@@ -1,7 +1,8 @@
 import pytest
+from botocore.utils import get_environ_proxies
 from yarl import URL
 
-from kustos.network.proxy import proxy_for
+from kustos.network.proxy import proxy_for, spell_out_exemption
 
 
 @pytest.mark.parametrize(
@@ -34,3 +35,21 @@ def test_each_scheme_has_its_variable_and_upper_case_wins(monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", "socks5://upper.test")
     assert proxy_for(URL("http://a.test")) == URL("socks5://upper.test:1080")
     assert proxy_for(URL("https://a.test")) is None
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "url", "proxied"),
+    [
+        (".svc,192.0.2.0/24", "http://192.0.2.7/", False),
+        ("2001:db8::/32", "http://[2001:db8::7]/", False),
+        ("a,*", "http://192.0.2.7/", False),
+        ("*", "http://192.0.2.7/", False),
+        (".svc", "http://192.0.2.7/", True),
+    ],
+)
+def test_the_aws_sdk_is_told_of_an_exemption_that_it_would_not_understand(monkeypatch, no_proxy, url, proxied):
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.test")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    monkeypatch.setenv("no_proxy", no_proxy)
+    spell_out_exemption(URL(url))
+    assert bool(get_environ_proxies(url)) == proxied

@@ -1,7 +1,5 @@
 """What kustos would make of the Deployment that it is to take over: its version, flags, gates and environment."""
 
-import contextlib
-import ipaddress
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +13,6 @@ from kustos.controller.comparison.findings import Category, Finding
 # The release of kustomize-controller that kustos matches. Flux 2.N has kustomize-controller 1.N.
 MATCHED = (1, 9, 4)
 
-_METADATA_SERVICE = ipaddress.ip_address("169.254.169.254")
 _WITHOUT_EFFECT = ("kube-api-qps", "kube-api-burst", "CacheSecretsAndConfigMaps", "DisableStatusPollerCache")
 _STRICT = "StrictPostBuildSubstitutions"
 # What changed in each release, for a Deployment that sets nothing about it. A gate or flag that is set settles it.
@@ -155,24 +152,5 @@ def _on_environment(environment: Mapping[str, str]) -> Iterator[Finding]:
         else:
             message = "VAULT_TOKEN would be sent nowhere; set VAULT_ADDR or SOPS_HC_VAULT_ALLOWLIST"
             yield Finding(Category.DIFFERENCE, message, row="vault-token")
-    if _proxies_metadata_service(environment):
-        message = (
-            f"the AWS SDK would reach EC2's metadata service through the proxy; add {_METADATA_SERVICE} to NO_PROXY"
-        )
-        yield Finding(Category.DIFFERENCE, message, row="no-proxy-metadata")
     if idle := [each for each in ("GOMEMLIMIT", "GOMAXPROCS", "GOGC", "GODEBUG") if each in environment]:
         yield Finding(Category.NOTE, f"these variables would have no effect: {', '.join(idle)}")
-
-
-def _proxies_metadata_service(environment: Mapping[str, str]) -> bool:
-    """Whether NO_PROXY exempts EC2's metadata service by an address range alone."""
-    entries = [each.strip() for each in (environment.get("NO_PROXY") or environment.get("no_proxy", "")).split(",")]
-    if not (environment.get("HTTP_PROXY") or environment.get("http_proxy")) or {"*", str(_METADATA_SERVICE)} & {
-        *entries
-    }:
-        return False
-    for entry in entries:
-        with contextlib.suppress(ValueError):
-            if _METADATA_SERVICE in ipaddress.ip_network(entry, strict=False):
-                return True
-    return False
