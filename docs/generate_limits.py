@@ -6,6 +6,7 @@ from kustos.api import kustomization
 from kustos.apply import slow_time
 from kustos.artifacts import archive, download, store
 from kustos.controller.cache import applied
+from kustos.controller.claims import routes
 from kustos.controller.extensions import drift_watch
 from kustos.controller.inputs import artifacts
 from kustos.controller.phases import apply, render, termination
@@ -92,6 +93,8 @@ def limits() -> str:
             ),
         },
         "The API server": {
+            "A prune waits for an answer through another Kustomization's kubeconfig for": time(routes.PATIENCE),
+            "It reads again where each kubeconfig leads after": time(routes.LIFETIME),
             "One request": time(transport.REQUEST_TIMEOUT),
             "The longest pause before a broken watch reconnects": time(watcher.LONGEST_BACKOFF),
             "The time between two audits of a kind other than a source": (

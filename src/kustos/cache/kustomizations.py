@@ -1,6 +1,6 @@
 """Every Kustomization, other shards' included, indexed by what it refers to and by what its inventory has."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from itertools import islice
 
 from kustos.api.clock import Clock
@@ -13,14 +13,14 @@ from kustos.cache.store import Index, Store
 
 LOCAL = ""
 
-_DELETING = "deleting"
+_DELETING, _REMOTE = "deleting", "remote"
 _KUSTOMIZATION_SUFFIX = f"_{GROUP}_{KIND}"
 
 Listener = Callable[[Key, Kustomization | None, Kustomization | None], None]
 
 
 def cluster_of(ks: Kustomization) -> str:
-    """Names the cluster that a Kustomization applies to, by the kubeconfig that leads there."""
+    """Names the cluster that a Kustomization applies to, by the reference to its kubeconfig. It may have aliases."""
     config = ks.spec.kube_config
     if config is None:
         return LOCAL
@@ -43,6 +43,7 @@ class KustomizationCache:
         self.listeners: list[Listener] = []
         self._references = Index()
         self._holdings = Index()
+        self._aliases: dict[str, Collection[str]] = {}
 
     def get(self, key: Key) -> Kustomization | None:
         return self.store.get(key)
@@ -60,11 +61,23 @@ class KustomizationCache:
 
     def claimants_of(self, cluster: str, entry_id: str) -> list[Kustomization]:
         """Returns those whose inventory has an entry."""
-        return self._resolve(self._holdings[_claim(cluster, entry_id)])
+        return self._resolve(key for name in self.names_of(cluster) for key in self._holdings[_claim(name, entry_id)])
 
     def holders_in(self, cluster: str, container: str | tuple[str, str]) -> list[Kustomization]:
         """Returns those whose inventory has objects in a namespace, or of a group and kind."""
-        return self._resolve(self._holdings[cluster, container])
+        return self._resolve(key for name in self.names_of(cluster) for key in self._holdings[name, container])
+
+    def names_of(self, cluster: str) -> Collection[str]:
+        """Returns all the references that are known to lead to the same cluster as this one."""
+        return self._aliases.get(cluster) or (cluster,)
+
+    def set_aliases(self, clusters: Iterable[Iterable[str]]) -> None:
+        """Takes the references of each cluster."""
+        self._aliases = {name: names for names in (dict.fromkeys(sorted(each)) for each in clusters) for name in names}
+
+    def one_for_each_kubeconfig(self) -> dict[str, Kustomization]:
+        """Returns a user of each reference to a kubeconfig."""
+        return {cluster_of(ks): ks for ks in self._resolve(self._references[_REMOTE])}
 
     def ancestors_of(self, ks: Kustomization) -> Iterator[Kustomization]:
         """Yields the Kustomization that applies this one, and so on upwards."""
@@ -132,6 +145,8 @@ def _references(ks: Kustomization | None) -> Iterator[Hashable]:
     spec, namespace = ks.spec, ks.metadata.namespace
     if ks.is_deleting:
         yield _DELETING
+    if spec.kube_config:
+        yield _REMOTE
     yield ks.source_key
     yield from ks.dependency_keys
     for reference in spec.post_build.substitute_from if spec.post_build else ():

@@ -46,6 +46,10 @@ class BaseClient:
         self._transport = transport
         self._identity = identity
 
+    @property
+    def config(self) -> ClusterConfig:
+        return self._transport.config
+
     async def request(
         self,
         method: str,

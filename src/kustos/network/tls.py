@@ -46,7 +46,7 @@ class Tls:
         self._read_key_pair = key_pair
         self._insecure = insecure
         self._lock = threading.RLock()
-        self._digest = b""
+        self._digest = self._authorities_digest = b""
         self._key_pair: KeyPair = (b"", b"")
         self._reload_at = 0.0
         self._whole: ssl.SSLContext | None = None
@@ -61,12 +61,19 @@ class Tls:
             key_pair = self._read_key_pair()
             digest = hashlib.sha256(b"\0".join((pem, *key_pair))).digest()
             if digest != self._digest:
-                context = _context(_certificates(pem), key_pair, insecure=self._insecure)
-                if self._read_authorities and not self._insecure and not context.cert_store_stats()["x509"]:
-                    raise NetworkConfigError("the certificate authority is not a PEM certificate")
+                context = _context(certificates := _certificates(pem), key_pair, insecure=self._insecure)
+                if self._read_authorities and not self._insecure:
+                    if not context.cert_store_stats()["x509"]:
+                        raise NetworkConfigError("the certificate authority is not a PEM certificate")
+                    self._authorities_digest = hashlib.sha256(b"".join(sorted(certificates))).digest()
                 self._digest, self._key_pair, self._narrowed = digest, key_pair, None
                 self._whole = self._preferred = context
         return self
+
+    def authorities_digest(self) -> bytes:
+        """Returns a digest of the authorities that were given. It is empty if none were, or if none is checked."""
+        self.context()
+        return self._authorities_digest
 
     def present(self, key_pair: KeyPair) -> None:
         """Uses this client certificate from now on. Raises NetworkConfigError."""

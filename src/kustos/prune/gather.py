@@ -16,7 +16,7 @@ from kustos.kube.errors import KubeError
 from kustos.prune.children import containers_used_by, has_work_left, is_stuck, objects_needed_by
 from kustos.prune.facts import ByObject, Candidate, Contents, Guard, Other, PruneFacts
 from kustos.prune.neighbours import Neighbours
-from kustos.prune.outlook import Lookahead
+from kustos.prune.outlook import Lookahead, Routes
 from kustos.prune.rules import is_released, why_disabled
 from kustos.prune.stale import Stale, StaleReader, is_same_object
 
@@ -49,7 +49,8 @@ def baseline_of(ks: Kustomization, record: PruneRecord) -> int:
 
 
 class FactFinder:
-    def __init__(self, kustomizations: KustomizationCache, options: PruneOptions) -> None:
+    def __init__(self, kustomizations: KustomizationCache, options: PruneOptions, routes: Routes | None = None) -> None:
+        self._routes = routes
         self.options = options
         self._kustomizations = kustomizations
 
@@ -76,6 +77,9 @@ class FactFinder:
         if not entries:
             return Gathered(facts, Stale())
         stale = stale or await StaleReader(client, self.options.concurrency).read(entries)
+        if self._routes and stale.candidates:
+            await self._routes.identify()
+        is_local = LOCAL in self._kustomizations.names_of(cluster_of(ks))
         record = prune_record(ks)
         deferrals = record.by_object()
         earlier = {
@@ -86,7 +90,7 @@ class FactFinder:
             candidates=stale.candidates,
             listed_elsewhere=await _listed_elsewhere(client, stale.candidates, listed),
             unreadable=[_parsed(each) for each in stale.unreadable],
-            controller_namespace=self.options.controller_namespace if cluster_of(ks) == LOCAL else "",
+            controller_namespace=self.options.controller_namespace if is_local else "",
             confined_to=confined_to(ks),
             rolling_back=rolling_back,
             guard=self._guard(ks, record, earlier),
@@ -95,7 +99,7 @@ class FactFinder:
         unclaimed = [each for each in stale.candidates if not is_released(each, facts)]
         at_stake = [each for each in unclaimed if not each.terminating]
         if at_stake:
-            neighbours = Neighbours(ks, client, self._kustomizations, self.options.default_account)
+            neighbours = Neighbours(ks, client, self._kustomizations, self.options.default_account, self._routes)
             groups_with = client.discovery.groups_with
             groups = {kind: groups_with(kind) for kind in {each.ref.kind for each in at_stake}}
             spellings = {each.ref._replace(group=group) for each in at_stake for group in groups[each.ref.kind]}

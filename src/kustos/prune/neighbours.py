@@ -19,7 +19,7 @@ from kustos.kube.client import TenantClient
 from kustos.kube.errors import ApiError
 from kustos.kube.resource import KUSTOMIZATIONS, Resource
 from kustos.prune.facts import Candidate, Claims, Other
-from kustos.prune.outlook import Outlook, Unrenderable, Want
+from kustos.prune.outlook import Outlook, Routes, Unrenderable, Want
 from kustos.prune.stale import is_same_object
 
 _RIGHTS_PENDING = "a Kustomization that lists it may be about to get the right to apply it"
@@ -27,13 +27,21 @@ _RIGHTS_PENDING = "a Kustomization that lists it may be about to get the right t
 
 class Neighbours:
     def __init__(
-        self, ks: Kustomization, client: TenantClient, kustomizations: KustomizationCache, default_account: str
+        self,
+        ks: Kustomization,
+        client: TenantClient,
+        kustomizations: KustomizationCache,
+        default_account: str,
+        routes: Routes | None = None,
     ) -> None:
         self._ks = ks
         self._client = client
         self._kustomizations = kustomizations
         self._default_account = default_account
-        self._rights: dict[tuple[str, str, Resource, Key], bool] = {}
+        self._routes = routes
+        self._rights: dict[tuple[str, str, str, Resource, Key], bool] = {}
+        # The kubeconfigs through which a question got no answer.
+        self._silent: set[str] = set()
 
     async def powerless(self, refs: Iterable[ObjectRef]) -> set[Key]:
         """Returns the Kustomizations that track some of these objects, and could apply none of those."""
@@ -111,7 +119,9 @@ class Neighbours:
     async def other(self, ks: Kustomization, *, active: bool = True) -> Other:
         """Returns another Kustomization as this one may see it."""
         me = self._ks
-        visible = ks.key.namespace == me.key.namespace or await self._may(me, "get", KUSTOMIZATIONS, ks.key)
+        visible = ks.key.namespace == me.key.namespace or (
+            cluster_of(me) == LOCAL and await self._may(me, "get", KUSTOMIZATIONS, ks.key)
+        )
         return Other(ks.key, visible, active)
 
     def _staying(
@@ -147,23 +157,33 @@ class Neighbours:
         return resource is None or await self._may(ks, "patch", resource, ref.key)
 
     async def _may(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool:
-        user = ks.user(self._default_account)
-        if not user:
+        user, cluster = ks.user(self._default_account), cluster_of(ks)
+        if not user and cluster in (LOCAL, cluster_of(self._ks)):
             return True
         # Most roles name no objects, so one question usually answers for a whole kind.
         for target in (Key(key.namespace, ""), key):
-            question = user, verb, resource, target
+            question = cluster, user, verb, resource, target
             if question not in self._rights:
-                try:
-                    self._rights[question] = await self._client.impersonating(user).may(verb, resource, target)
-                except ApiError as error:
-                    if error.code != 403:
-                        raise
-                    # Someone who runs `kustos diff` may not impersonate. When in doubt, the object is kept.
-                    self._rights[question] = True
+                self._rights[question] = await self._ask(ks, verb, resource, target)
             if self._rights[question]:
                 return True
         return False
+
+    async def _ask(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool:
+        cluster = cluster_of(ks)
+        if self._routes and cluster != cluster_of(self._ks):
+            # One whose own kubeconfig does not work cannot apply anything, and must not hold up the others.
+            answer = None if cluster in self._silent else await self._routes.may(ks, verb, resource, key)
+            if answer is None:
+                self._silent.add(cluster)
+            return bool(answer)
+        try:
+            return await self._client.impersonating(ks.user(self._default_account)).may(verb, resource, key)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            # Someone who runs `kustos diff` may not impersonate. When in doubt, the object is kept.
+            return True
 
 
 def entries_left_to(ks: Kustomization, kustomizations: KustomizationCache) -> dict[str, str]:

@@ -9,6 +9,7 @@ from kustos.api.meta import Key
 from kustos.api.prune_record import FilesSeen, Position
 from kustos.api.refs import ObjectRef
 from kustos.api.sources import Artifact
+from kustos.kube.resource import Resource
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,3 +61,13 @@ class Lookahead(Protocol):
 
         Those in `powerless` track some of the objects, but could not apply them. They need not be waited for.
         """
+
+
+class Routes(Protocol):
+    """The kubeconfigs of other Kustomizations, which only the controller can use."""
+
+    async def identify(self) -> None:
+        """Tells the cache of Kustomizations which references lead to one cluster."""
+
+    async def may(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool | None:
+        """Asks for a right through a Kustomization's own kubeconfig. None if that leads to no answer."""

@@ -78,7 +78,7 @@ class ClaimLookahead:
         if indexes is None:
             return Outlook(pending=_RENDERING)
         # No await from here on, so that the answer is of one moment.
-        now = self._clock.monotonic()
+        now, names = self._clock.monotonic(), self._kustomizations.names_of(cluster)
         troubled = [each for index in indexes if now < index.failing_since + GRACE for each in index.troubled.values()]
         if not self._is_cache_trusted():
             return Outlook(pending=_WATCH_FAILED)
@@ -92,12 +92,13 @@ class ClaimLookahead:
             want if own and now < own.started_at + GRACE else Want(want.claimant, want.ref)
             for ref in {ObjectRef("", each.name, "", each.kind) for each in refs}
             for index in indexes
-            for want in index.wants(cluster, ref)
+            for name in names
+            for want in index.wants(name, ref)
         ]
         for ref in refs:
             wants += (Want(each, ref) for each in self._claimants(ks, cluster, [ref]) if self._is_unknown(each))
         broken = (each for finding in (own.troubled.values() if own else ()) for each in finding.unrenderable)
-        unrenderable = [each for each in broken if cluster_of(each.kustomization) == cluster]
+        unrenderable = [each for each in broken if cluster_of(each.kustomization) in names]
         return Outlook(wants, unrenderable, artifact=own.artifact if own else None)
 
     async def successor_lists(self, ks: Kustomization) -> frozenset[ObjectRef]:

@@ -23,6 +23,7 @@ from kustos.kube.kubeconfig import tenant_config
 from kustos.kube.kubeconfig_secret import read_kubeconfig
 from kustos.kube.pace import MOST_IN_FLIGHT, Pace
 from kustos.kube.resource import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS
+from kustos.kube.transport import REQUEST_TIMEOUT
 from kustos.scheduler import WorkItem
 
 IDLE_CONNECTION = 900.0
@@ -77,12 +78,16 @@ class Clusters:
         # By what the kubeconfig holds, so that a new one is a new connection.
         self._remotes: dict[Hashable, _Remote] = {}
 
+    def own(self, user: str = "", timeout: float = REQUEST_TIMEOUT) -> ClusterConnection:
+        """Returns a connection to the controller's own cluster."""
+        return ClusterConnection(self._local.tenant(user, timeout), LOCAL, self.local_cache, self._local.pace)
+
     @contextlib.asynccontextmanager
     async def connect(self, ks: Kustomization, work: WorkItem | None = None) -> AsyncIterator[ClusterConnection]:
         """Connects as the Kustomization's identity. A reconciliation soon gives up its worker for a remote cluster."""
         user, name = ks.user(self._settings.default_service_account), cluster_of(ks)
         if name == LOCAL:
-            yield ClusterConnection(self._local.tenant(user, ks.timeout), LOCAL, self.local_cache, self._local.pace)
+            yield self.own(user, ks.timeout)
             return
         async with work.release_worker(after=REMOTE_RELEASE_AFTER, peer=name) if work else contextlib.nullcontext():
             identity, remote = await self._remote(ks)

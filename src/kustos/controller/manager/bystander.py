@@ -19,6 +19,7 @@ from kustos.controller.cache.state import Deadlines, ObjectState
 from kustos.controller.cache.wakeups import Wakeups
 from kustos.controller.claims.examiner import Examiner
 from kustos.controller.claims.lookahead import ClaimLookahead
+from kustos.controller.claims.routes import ClusterRoutes
 from kustos.controller.comparison.comparer import Comparer
 from kustos.controller.comparison.evidence import Evidence
 from kustos.controller.comparison.findings import Baseline, Category, Comparison, Finding, TryAgain
@@ -85,7 +86,8 @@ class Bystander:
         self._lookahead = lookahead = ClaimLookahead(
             cache, lambda: self.watcher.trusted, sources, examiner, self._tasks, settings.concurrent, clock
         )
-        finder, waiters = FactFinder(cache, settings.prune_options), Waiters(settings.concurrent_ssa, clock)
+        finder = FactFinder(cache, settings.prune_options, ClusterRoutes(cache, clusters, clock))
+        waiters = Waiters(settings.concurrent_ssa, clock)
         forecaster = Forecaster(
             client,
             SourcePhase(sources, settings),

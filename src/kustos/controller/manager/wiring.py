@@ -19,6 +19,7 @@ from kustos.controller.cache.sources import Sources
 from kustos.controller.cache.wakeups import Wakeups
 from kustos.controller.claims.examiner import Examiner
 from kustos.controller.claims.lookahead import ClaimLookahead
+from kustos.controller.claims.routes import ClusterRoutes
 from kustos.controller.extensions.drift_report import DriftReporter
 from kustos.controller.extensions.drift_watch import DriftWatcher
 from kustos.controller.inputs.artifacts import Artifacts
@@ -162,7 +163,10 @@ class Controller:
         source = SourcePhase(self._sources, settings)
         render = RenderPhase(self._artifacts, self._inputs, self._renderer, peers)
         apply = ApplyPhase(kustomizations, waiters, settings)
-        prune = PrunePhase(FactFinder(kustomizations, settings.prune_options), self._lookahead, peers, self.scheduler)
+        routes = ClusterRoutes(kustomizations, self._clusters, self._clock)
+        prune = PrunePhase(
+            FactFinder(kustomizations, settings.prune_options, routes), self._lookahead, peers, self.scheduler
+        )
         termination, health = TerminationPhase(clusters, waiters), HealthPhase(waiters, settings)
         return Worker(
             self._client,
