@@ -190,7 +190,7 @@ def entries_left_to(ks: Kustomization, kustomizations: KustomizationCache) -> di
     """Returns the inventory entries that deleted Kustomizations keep for this one, with their API versions."""
     me, entries = short_hash(ks.key), dict[str, str]()
     for other in kustomizations.deleting():
-        deferred = deferred_entries(other) if cluster_of(other) == cluster_of(ks) else {}
+        deferred = deferred_entries(other) if cluster_of(other) in kustomizations.names_of(cluster_of(ks)) else {}
         mine = {each for each, why in deferred.items() if why.cause is Cause.TRANSFERRING and me in why.waiting_on}
         entries |= {each: version for each, version in other.status.versions.items() if each in mine}
     return entries

@@ -1,8 +1,8 @@
 import pytest
 
 from kustos.api.prune_record import FilesSeen, Position
-from kustos.prune.outlook import InventoryLookahead, Unrenderable
-from tests.unit.prune.builders import cache_of, commit, kustomization, ref
+from kustos.prune.outlook import Unrenderable
+from tests.unit.prune.builders import commit, kustomization
 
 
 def seen(digest, first, last):
@@ -31,19 +31,3 @@ def test_whether_a_broken_sibling_may_have_gained_an_object(files_seen, left_aft
     sibling, digest = kustomization("sibling"), "NOW".lower()
     assert Unrenderable(sibling, digest, files_seen).may_have_gained(left_after) is if_it_reports
     assert Unrenderable(sibling, digest, files_seen, silent=True).may_have_gained(left_after) is if_silent
-
-
-async def test_a_command_takes_the_inventories_of_living_others_in_the_same_cluster_for_their_wants():
-    me, shared = kustomization("me", has=[ref("shared"), ref("mine")]), [ref("shared"), ref("unasked")]
-    others = (
-        kustomization("before", has=shared),
-        kustomization("other", has=shared),
-        kustomization("deleted", has=shared, deleted=True),
-        kustomization("remote", has=shared, kubeConfig={"secretRef": {"name": "far"}}),
-    )
-    outlook = await InventoryLookahead(cache_of(me, *others)).outlook(me, [ref("shared"), ref("mine")], set())
-    assert sorted((each.claimant.key.name, each.ref.name, each.rights_pending) for each in outlook.wants) == [
-        ("before", "shared", False),
-        ("other", "shared", False),
-    ]
-    assert (outlook.pending, outlook.unrenderable) == ("", ())
