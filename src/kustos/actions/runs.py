@@ -32,7 +32,7 @@ class Runner:
     """Edits Kustomizations as the user, and waits for their reconciliations up to one shared deadline."""
 
     def __init__(self, access: Access, timeout: float | None = None) -> None:
-        """With no timeout, it does not wait."""
+        """Sets the deadline for all its waits. With no timeout, it does not wait."""
         self.access = access
         self._timeout = timeout
         self._deadline = asyncio.get_running_loop().time() + (timeout or 0)
@@ -100,7 +100,7 @@ class Runner:
         raise ActionFailed(f"{summary.reason}: {message}; see {kustos_command('why', ks.key)}")
 
     async def fetch_source(self, ks: Kustomization) -> None:
-        """Once for each source, however many Kustomizations share it."""
+        """Asks for the source to be fetched, and waits for that. A source that is shared is fetched once."""
         if ks.source_key not in self._fetches:
             self._fetches[ks.source_key] = asyncio.ensure_future(self._fetch(*ks.source_key))
         await self._fetches[ks.source_key]
@@ -153,6 +153,6 @@ def _now() -> str:
 
 
 def _handled(obj: Json, token: str) -> bool:
-    """Someone else's later request stands for ours too."""
+    """Whether the controller has handled our request, or a later one of someone else's."""
     latest = (obj["metadata"].get("annotations") or {}).get(names.REQUESTED_AT, token)
     return View(obj).text("status.lastHandledReconcileAt") in (token, latest)

@@ -47,7 +47,7 @@ class Masker:
         self.partial = partial or bool(self._values)
 
     def mask(self, text: str) -> str:
-        """Return `text` with each secret, in any spelling that we know, replaced by `***`."""
+        """Returns `text` with each secret, in any spelling that we know, replaced by `***`."""
         if not self._values or not text:
             return text
         known = _prepare(self._values)

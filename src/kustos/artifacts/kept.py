@@ -111,7 +111,10 @@ class Packer:
 
 
 def secret_name(uid: str, kept_id: str) -> str:
-    """The UID in the name keeps one Kustomization from naming another's revision."""
+    """Returns the name of a kept revision's Secret.
+
+    The UID in the name keeps one Kustomization from naming another's revision.
+    """
     return f"kustos-{uid}-{kept_id}"
 
 
@@ -137,7 +140,10 @@ def _walk(tree: FileTree, path: str) -> Iterator[str]:
 
 
 def _archive(tree: FileTree, read: set[str], looked_for: Iterable[str]) -> bytes:
-    """The same files always give the same bytes. A file that was only looked for is stored empty."""
+    """Packs the files of a render.
+
+    The same files always give the same bytes. A file that was only looked for is stored empty.
+    """
     out, size = io.BytesIO(), 0
     with (
         gzip.GzipFile(fileobj=out, mode="wb", compresslevel=6, mtime=0) as compressed,

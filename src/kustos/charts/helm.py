@@ -70,7 +70,7 @@ class Helm:
 
 
 def _as_yaml(values: Json) -> bytes:
-    """JSON is YAML, once the characters that YAML forbids or takes for line ends are escaped."""
+    """Returns the values as JSON, with the characters escaped that YAML forbids or takes for line ends."""
     text = msgspec.json.encode(values).decode()
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 

@@ -142,7 +142,7 @@ class InSource:
 
     @classmethod
     def read(cls, tree: FileTree, spec: ChartSpec) -> "InSource":
-        """Raises TreeError too."""
+        """Reads a chart and its values files from a source. Raises TreeError too."""
         found = cls._read(tree, tree.resolve(spec.chart.lstrip("/")), 0)
         files = {name: tree.read(name) if tree.kind(name) == "file" else None for name in spec.values_files}
         return replace(found, chart=_with_values_files(found.chart, files, spec.ignore_missing_values_files))

@@ -19,7 +19,10 @@ from kustos.diff.repository.unit import Unit
 def deadlocks(
     units: Sequence[Unit], items: Sequence[Item], present: Collection[Container | None], outcome: Outcome
 ) -> Iterator[tuple[Item, Verdict]]:
-    """`present` has the namespaces and kinds that the cluster is known to have already."""
+    """Yields the objects whose Namespace or CRD can be applied only after them.
+
+    `present` has the namespaces and kinds that the cluster is known to have already.
+    """
     providers: defaultdict[Container, list[Item]] = defaultdict(list)
     for item in items:
         provided = provided_by(item.body)

@@ -19,7 +19,9 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def format_report(report: Report, output: str, root: str = "") -> str:
-    """Text is coloured; `click.echo` strips that where there is no terminal.
+    """Returns the report in one of the output formats.
+
+    Text is coloured; `click.echo` strips that where there is no terminal.
 
     `root` is the checked folder within its checkout, from whose top GitHub's annotations must name their files.
     """
@@ -54,7 +56,7 @@ def _record(remark: Remark) -> Json:
 
 
 def _sections(report: Report) -> Iterator[tuple[str, Sequence[Remark]]]:
-    """The most important comes first."""
+    """Yields each heading with its remarks, the most important first."""
     sections = {
         "Findings": report.findings,
         "What a merge would prune, recreate or keep": report.effects,
@@ -110,7 +112,7 @@ def _text(report: Report) -> Iterator[str]:
 
 
 def _code(text: str) -> str:
-    """In a code span, nothing is a link, a mention or markup."""
+    """Returns the text as a code span, in which nothing is a link, a mention or markup."""
     text = _one_line(text)
     fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

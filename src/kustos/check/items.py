@@ -74,7 +74,7 @@ def needs_of(units: Sequence[Unit]) -> dict[Unit, list[Unit]]:
 
 
 def _in_dependency_order(units: Sequence[Unit]) -> list[Unit]:
-    """With a cycle, they stay as they were found."""
+    """Sorts Kustomizations after their dependencies. With a cycle, they stay as they were found."""
     try:
         return list(graphlib.TopologicalSorter(needs_of(units)).static_order())
     except graphlib.CycleError:

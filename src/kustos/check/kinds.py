@@ -13,7 +13,10 @@ _MATURITY = {"alpha": 0, "beta": 1, None: 2}
 
 
 def judge_unserved(obj: DesiredObject, discovery: Discovery, custom: Collection[tuple[str, str]]) -> Verdict:
-    """`custom` has the kinds that the repository or `--crds` has a CRD for."""
+    """Says why the server does not serve an object's kind.
+
+    `custom` has the kinds that the repository or `--crds` has a CRD for.
+    """
     group, kind = obj.ref.group_kind
     spelt = f"{group}/{obj.version}".lstrip("/")
     if served := discovery.known(group, kind):

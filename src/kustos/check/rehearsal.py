@@ -118,7 +118,10 @@ class Rehearsal:
         return verdicts
 
     async def _dry_run(self, item: Item) -> DryRun:
-        """The server stops at an unknown field. So each is noted and left out, to hear what else is wrong."""
+        """Dry-runs one object.
+
+        The server stops at an unknown field. So each is noted and left out, to hear what else is wrong.
+        """
         client = self._sandbox.cluster.tenant(self._surroundings.user_of(item))
         options = ApplyOptions(force=item.unit.kustomization.spec.force and not item.release, masker=item.masker)
         while True:
@@ -135,7 +138,7 @@ class Rehearsal:
                         del value_at(item.body, each.trail[:-1])[each.trail[-1]]
 
     def _desired(self, item: Item) -> DesiredObject:
-        """Raises ValueError for a value of the wrong type."""
+        """Normalises an object for its dry-run. Raises ValueError for a value of the wrong type."""
         # The render has left this step out for a chart's object, and for one with values that it did not know.
         item.body, dropped = normalize(item.body)
         for path in dropped:

@@ -22,7 +22,7 @@ class Recorder:
         self._locator = Locator(root)
 
     def about_item(self, item: Item, verdict: Verdict) -> None:
-        """An object of a chart has no file, so its HelmRelease stands for it."""
+        """Records a remark about an object. An object of a chart has no file, so its HelmRelease stands for it."""
         if item.release:
             where = self._locate(item.unit, object_in(item.unit, item.release.ref), ())
             self._add(verdict, item.unit, item.ref, where, item.masker, str(item.release.ref.key))
@@ -35,14 +35,20 @@ class Recorder:
         self._add(verdict, unit, ref, self._locate(unit, obj, verdict.trail), unit.masker)
 
     def about_unit(self, unit: Unit, verdict: Verdict) -> None:
-        """The place is the one that the text names, or else in the Kustomization's own manifest."""
+        """Records a remark about a Kustomization.
+
+        The place is the one that the text names, or else in the Kustomization's own manifest.
+        """
         where = self._locator.of_message(verdict.text, _folders(unit.source))
         if not where.file:
             where = self._locate(unit.parent or unit, _manifest_of(unit), verdict.trail)
         self._add(verdict, unit, None, where, unit.masker)
 
     def about_failure(self, unit: Unit, verdict: Verdict) -> None:
-        """The trail leads into the object at fault, if the render has got as far as that."""
+        """Records a render's failure.
+
+        The trail leads into the object at fault, if the render has got as far as that.
+        """
         where = self._locator.of_sites(unit.culprit, verdict.trail, None, _above(unit))
         if where.file:
             self._add(verdict, unit, None, where, unit.masker)

@@ -78,7 +78,10 @@ def _record_releases(recorder: Recorder, unit: Unit) -> None:
 
 
 def _record_warning(recorder: Recorder, unit: Unit, warning: str) -> None:
-    """The controller applies what is left of a misspelt object, but no author means that."""
+    """Records a render's warning, as a finding if it is about a dropped field.
+
+    The controller applies what is left of a misspelt object, but no author means that.
+    """
     subject, _, text = warning.partition(": ")
     obj = next((each for each in unit.objects if str(each.ref) == subject), None)
     if obj and (match := _DROPPED_FIELD.match(text)):

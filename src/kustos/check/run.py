@@ -31,7 +31,10 @@ class State(NamedTuple):
 
 
 def check(head: State, base: State | None, supplies: Sequence[Json]) -> Report:
-    """Raises LocalClusterError or KubeError where the local API server fails."""
+    """Rehearses the head, after the base if there is one, and returns the report.
+
+    Raises LocalClusterError or KubeError where the local API server fails.
+    """
     now, before = _Side(head, supplies), _Side(base or State(head.root, []), supplies)
     deleted = record_removals(before.recorder, before.items, before.units, now.units) if base else []
     removals = list(before.recorder.report.effects)
@@ -81,7 +84,7 @@ class _Side:
             self.recorder.about_unit(item.unit, verdict)
 
     def _record(self, item: Item, verdicts: list[Verdict]) -> None:
-        """An object counts once: as checked, or as unchecked for one reason."""
+        """Records an object's verdicts. An object counts once: as checked, or as unchecked for one reason."""
         unchecked = [each for each in verdicts if each.outcome is Outcome.UNCHECKED]
         self.recorder.report.checked += not unchecked
         for verdict in dict.fromkeys(verdicts):

@@ -210,7 +210,7 @@ def _selects(selector: Json, labels: dict[str, str]) -> bool:
 
 
 def _manifest(api_version: str, kind: str, name: str, **body: object) -> Json:
-    """The server drops the namespace of a cluster-scoped object."""
+    """Returns a manifest in the namespace `default`, which the server drops from a cluster-scoped object."""
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, **body}
 
 

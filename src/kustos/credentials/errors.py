@@ -1,3 +1,6 @@
+"""Failures to get an identity, or to use one."""
+
+
 class CredentialError(Exception):
     """An identity cannot be had, or a service will not take it."""
 

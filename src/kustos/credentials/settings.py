@@ -1,3 +1,5 @@
+"""The flags that say which identities the controller may use."""
+
 from dataclasses import dataclass
 
 

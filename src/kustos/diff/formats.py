@@ -109,7 +109,10 @@ def _text(changes: list[Change]) -> list[str]:
 
 
 def _markdown(headline: str, changes: list[Change], images: _Images | None, notices: Sequence[Notice]) -> str:
-    """The lists come first, and the diffs follow for as long as a comment has room."""
+    """Returns the changes as a comment.
+
+    The lists come first, and the diffs follow for as long as a comment has room.
+    """
     told = {
         _HEADINGS[level]: [f"- {_code(str(each)[:_LONGEST_NOTICE])}\n" for each in notices if each.level is level]
         for level in Level

@@ -37,7 +37,10 @@ class LocalLookahead:
         cache: KustomizationCache,
         render: RenderLocally,
     ) -> "LocalLookahead":
-        """`objects` is the local render of `ks`, and `cache` holds those in `live`."""
+        """Renders the other Kustomizations from the local files, to learn what they want.
+
+        `objects` is the local render of `ks`, and `cache` holds those in `live`.
+        """
         self, going = cls(), _going(ks, objects, cache)
         # Parents go first, since they may edit their children or bring new ones.
         staying = sorted(

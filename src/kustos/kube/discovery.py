@@ -63,7 +63,7 @@ class Discovery:
         return {group for listing in self._listings.values() for group, each in listing.kinds if each == kind}
 
     def kinds_in(self, group: str) -> list[str]:
-        """From the last discovery alone."""
+        """Returns a group's kinds, as of the last discovery."""
         return [kind for each, kind in self._listings["/apis" if group else "/api"].kinds if each == group]
 
     def spelling_of(self, group: str, kind: str) -> str:

@@ -62,7 +62,7 @@ class Context:
             raise BuildError(f"the build reads more than the limit of {MAX_OBJECTS:,} objects")
 
     def spend(self, size: int) -> None:
-        """Account for bytes read or copied, since a few lines can ask for copies that double without end."""
+        """Accounts for bytes read or copied, since a few lines can ask for copies that double without end."""
         self._bytes += size
         if self._bytes > MAX_BUILD_BYTES:
             raise BuildError(f"the build reads and copies more than the limit of {MAX_BUILD_BYTES >> 20} MiB")

@@ -39,7 +39,7 @@ def string_map(node: Node) -> dict[str, str]:
 
 
 def overwrite(holder: Any, key: Any, text: str, tag: Tag, style: str | None = None) -> None:
-    """Replace the scalar `holder[key]`, in its own style unless one is given."""
+    """Replaces the scalar `holder[key]`, in its own style unless one is given."""
     old = holder[key]
     if not is_scalar(old):
         raise BuildError(f"expected a scalar, but found {describe(old)}")
@@ -52,7 +52,7 @@ def overwrite(holder: Any, key: Any, text: str, tag: Tag, style: str | None = No
 
 
 def write_text(holder: Any, key: Any, text: str) -> None:
-    """Set a name or an image. Kustomize writes these with no type, so one that looks like a number becomes one."""
+    """Sets a name or an image. Kustomize writes these with no type, so one that looks like a number becomes one."""
     tag = Tag.NONE if needs_quotes(text) else Tag.STR
     if isinstance(holder, dict) and key not in holder:
         holder[key] = string(text)
@@ -61,7 +61,7 @@ def write_text(holder: Any, key: Any, text: str) -> None:
 
 
 def settle(node: Node) -> Node:
-    """Quote a string that Kubernetes would read as something else, as kustomize does whenever it sets a field."""
+    """Quotes a string that Kubernetes would read as something else, as kustomize does whenever it sets a field."""
     if type(node) is str:
         return DoubleQuoted(node) if is_typed_in_yaml11(node) else node
     if (

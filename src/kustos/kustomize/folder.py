@@ -46,7 +46,7 @@ class Folder:
 
     @contextmanager
     def at(self, *trail: str | int) -> Iterator[None]:
-        """Add this entry of the kustomization file to the chain of any error."""
+        """Adds this entry of the kustomization file to the chain of any error."""
         try:
             yield
         except (BuildError, *INPUT_ERRORS) as fault:
@@ -109,7 +109,7 @@ class Folder:
         return self.context.options.remote
 
     def _refuse_cycle(self) -> None:
-        """Like kustomize, take any folder that holds one of its includers for a cycle."""
+        """Raises if this folder holds one of its includers, which kustomize takes for a cycle."""
         above = self.parent
         while above:
             if above.tree is self.tree and (not self.path or f"{above.path}/".startswith(f"{self.path}/")):

@@ -84,7 +84,7 @@ def _base64(value: bytes) -> Node:
 
 
 def absorb(resources: ResourceSet, new: Resource) -> None:
-    """Add a generated object, or let it merge with or replace one that has or had its name."""
+    """Adds a generated object, or lets it merge with or replace one that has or had its name."""
     behavior = new.annotation(BEHAVIOR)
     found = resources.ever_known_as(new.id)
     if behavior not in ("merge", "replace"):

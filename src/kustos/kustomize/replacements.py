@@ -173,7 +173,7 @@ def _write(holder: Any, key: Any, value: Node) -> None:
 def _replace_in_string(
     doc: Node, steps: list[str], value: Node, blank: Callable[[], Node] | None, context: Context
 ) -> bool | None:
-    """Where the path runs on into a string of JSON or YAML, edit that text. Delimiters do not apply there.
+    """Edits a string of JSON or YAML into which the path runs on. Delimiters do not apply there.
 
     Returns what `_replace` does, or None where the path must be followed in the ordinary way.
     """

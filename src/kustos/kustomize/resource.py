@@ -130,7 +130,7 @@ class Resource:
         return *split_api_version(self.api_version), earlier[0][0] if earlier else self.kind
 
     def remember(self, prefix: str = "", suffix: str = "") -> None:
-        """Note the current identity before a change, so that patches and references can still find the object."""
+        """Notes the current identity before a change, so that patches and references can still find the object."""
         _, _, kind, name, scope = self.id
         added = dict(zip(_EARLIER, (kind, name.replace(",", _ESCAPED_COMMA), scope), strict=True))
         if prefix:

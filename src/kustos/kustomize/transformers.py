@@ -92,10 +92,10 @@ def add_affix(resources: ResourceSet, specs: list[FieldSpec], *, prefix: str = "
 
 
 def add_entries(resources: ResourceSet, entries: dict[str, str], specs: list[FieldSpec]) -> None:
-    """Set labels or annotations.
+    """Sets labels or annotations.
 
-    Kustomize puts one node in all the places of an object that lacked a key. So a later change to a label also
-    changes the selector that got the label with it, and objects in clusters depend on that.
+    Kustomize puts one node in all the places of an object that lacked a key. So a later change to a label also changes
+    the selector that got the label with it, and objects in clusters depend on that.
     """
     by_kind = SpecsByKind(specs)
     nodes = {key: string(value) for key, value in entries.items()}
@@ -136,7 +136,7 @@ def set_replicas(resources: ResourceSet, replicas: Replicas, specs: list[FieldSp
 
 
 def add_value(resource: Resource, path: str, value: str, position: int) -> None:
-    """Set a field; or, from position 1, insert the value as a part of the file path that the field holds."""
+    """Sets a field; or, from position 1, inserts the value as a part of the file path that the field holds."""
     if path == _OWN_NAMESPACE.path:
         Namespacer(value, []).move(resource)
     elif place := look_up(resource.doc, split_path(path, "/"), create=True):

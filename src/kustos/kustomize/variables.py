@@ -20,7 +20,7 @@ Value = str | int | float | bool
 
 
 def bind(resources: ResourceSet, var: Var) -> None:
-    """Tie a var to its object now, while the name in the var still means one object."""
+    """Ties a var to its object now, while the name in the var still means one object."""
     ref = var.objref
     group, version = split_api_version(ref.api_version) if ref.api_version else ("", ref.version)
     wanted = Id(group or ref.group, version, ref.kind, ref.name, ref.namespace)

@@ -57,7 +57,7 @@ class Demo:
         self._settled = False
 
     def next_notification(self, timeout: float) -> Object | None:
-        """None if there is none in time. Raises LocalClusterError once a process has died."""
+        """Returns the next notification, or None after `timeout`. Raises LocalClusterError once a process has died."""
         if time.monotonic() > self._surveyed + _SURVEY_SECONDS:
             self._survey()
         try:

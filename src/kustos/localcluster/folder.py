@@ -16,7 +16,7 @@ Listing = dict[str, tuple[int, int, int]]
 
 
 def list_folder(root: Path, spec_rules: str = "") -> Listing:
-    """Regular files only, less those that git ignores and those that the source's ignore rules exclude."""
+    """Lists the regular files, less those that git ignores and those that the source's ignore rules exclude."""
     ignore = SourceIgnore(root, spec_rules)
     try:
         files = dict(_walk(root, "", _ignored_by_git(root)))

@@ -68,7 +68,7 @@ class Pool:
         self._sweep: asyncio.TimerHandle | None = None
 
     async def warm(self) -> None:
-        """Start a worker now, so that the first job does not wait for Python."""
+        """Starts a worker now, so that the first job does not wait for Python."""
         if not self._idle and not self._busy:
             self._release(await self._take())
 

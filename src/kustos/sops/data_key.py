@@ -83,7 +83,7 @@ def describe(key: WrappedKey) -> str:
 
 
 def check_keyring(keyring: Keyring) -> None:
-    """Raise SopsError if a key cannot be read."""
+    """Raises SopsError if a key cannot be read."""
     keys = DataKeys(keyring, None)
     if keyring.age:
         _ = keys._age

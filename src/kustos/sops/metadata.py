@@ -53,7 +53,7 @@ class Metadata:
 
 
 def unflatten(flat: Mapping[str, Any]) -> Any:
-    """Rebuild the block from keys such as `age__list_0__map_enc`, which dotenv and INI use."""
+    """Rebuilds the block from keys such as `age__list_0__map_enc`, which dotenv and INI use."""
     root: dict[Any, Any] = {}
     for key, value in flat.items():
         first, *rest = _FLAT_STEP.split(key)

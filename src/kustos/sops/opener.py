@@ -1,3 +1,5 @@
+"""Decrypts the files and objects of one build."""
+
 from typing import Any
 
 from kustos.sops import formats

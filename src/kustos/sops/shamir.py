@@ -4,7 +4,7 @@ from kustos.sops.errors import SopsError
 
 
 def combine(shares: list[bytes]) -> bytes:
-    """Interpolate the shares at zero."""
+    """Interpolates the shares at zero."""
     if len({len(share) for share in shares}) != 1 or len(shares[0]) < 2:
         raise SopsError("the shares of the data key are damaged: their lengths are wrong")
     points = [share[-1] for share in shares]

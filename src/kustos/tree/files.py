@@ -101,7 +101,7 @@ class FileTree:
                 yield from self.files(child, skip)
 
     def overlay(self, path: str, data: bytes) -> None:
-        """Add or replace a file, in this tree's memory alone."""
+        """Adds or replaces a file, in this tree's memory alone."""
         child = self.resolve(path)
         self._overlay[child] = data
         while child:
@@ -141,7 +141,7 @@ class FileTree:
         return real[len(self._prefix) :]
 
     def _entry(self, path: str, asked: str) -> Found:
-        """Look up a path whose parent is a resolved folder."""
+        """Looks up a path whose parent is a resolved folder."""
         try:
             mode = os.lstat(self._prefix + path).st_mode
             if stat.S_ISLNK(mode):

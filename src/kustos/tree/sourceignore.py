@@ -24,7 +24,7 @@ class SourceIgnore:
     """Paths are relative to the root; a folder's ends in a slash. Each file is read once."""
 
     def __init__(self, root: Path, spec_rules: str = "") -> None:
-        """`spec_rules` is the source's `spec.ignore`, which overrides the files."""
+        """Takes the source's root, and its `spec.ignore`, which overrides the ignore files."""
         self._spec_rules = spec_rules
         self._root = root
         self._rules: dict[str, GitIgnoreSpec] = {}

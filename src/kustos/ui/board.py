@@ -148,7 +148,7 @@ class Board:
         }
 
     def _shows(self, source: ObjectRef) -> bool:
-        """A source is shown if it is in use, or if it exists and the page's scope takes it in."""
+        """Whether a source is shown: it is in use, or it exists and the page's scope takes it in."""
         row, scope = self.sources.get(source), self._scope
         if row is None or source in self._fleet.users:
             return row is not None

@@ -30,7 +30,7 @@ class Follower:
         self._watches: dict[Interest, asyncio.Task[None]] = {}
 
     async def details(self) -> AsyncGenerator[Json, None]:
-        """The detail now, and again whenever it differs."""
+        """Yields the detail now, and again whenever it differs."""
         loop, last = asyncio.get_running_loop(), None
         try:
             while True:

@@ -123,7 +123,10 @@ class _Page:
         return await _answer(request, lambda order: show_diff(self._access, order))
 
     async def live(self, request: web.Request) -> web.WebSocketResponse:
-        """All that a browser says is which Kustomization it shows, as `namespace/name`, or nothing for none."""
+        """Sends a browser its updates over a WebSocket.
+
+        All that a browser says is which Kustomization it shows, as `namespace/name`, or nothing for none.
+        """
         socket = web.WebSocketResponse(max_msg_size=1024, compress=False)
         await socket.prepare(request)
         try:

@@ -1,3 +1,6 @@
+"""The one error of reading YAML."""
+
+
 class YamlError(Exception):
     """Input that cannot be read. The message never quotes a value, which may be a secret."""
 

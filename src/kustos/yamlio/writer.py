@@ -134,7 +134,7 @@ def _escape(found: re.Match[str]) -> str:
 
 
 def _fold(text: str, column: int | None, indent: int, space: re.Pattern[str]) -> str:
-    """Break at the first fitting space past the width. A space that then starts a line is escaped."""
+    """Breaks at the first fitting space past the width. A space that then starts a line is escaped."""
     if column is None or column + len(text) <= _WIDTH:
         return text
     lines, start = [], 0

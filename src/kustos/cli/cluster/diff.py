@@ -124,7 +124,7 @@ class _Diff:
         return found
 
     async def _settings(self) -> Settings:
-        """The running controller's, where its Deployment can be read, since its flags change what it would do."""
+        """Returns the running controller's settings, or the defaults if its Deployment cannot be read."""
         settings, request = Settings(runtime_namespace=FLUX_NAMESPACE), self._request
         try:
             # Nowhere else: a tenant could give a Deployment of its own this name.

@@ -29,7 +29,7 @@ from kustos.tree.sourceignore import SourceIgnore
 
 
 def locate(folder: Path, spec_path: str) -> tuple[Path, str]:
-    """The root of the source, and the path to build in it."""
+    """Returns the root of the source, and the path to build in it."""
     folder, parts = folder.resolve(), PurePosixPath(build_path(spec_path)).parts
     if not parts or folder.parts[-len(parts) :] == parts:
         return Path(*folder.parts[: len(folder.parts) - len(parts)]), "/".join(parts)
@@ -84,7 +84,10 @@ class LocalFiles:
         )
 
     async def render_sibling(self, other: Kustomization) -> Sequence[DesiredObject] | None:
-        """Only names matter, so nothing is decrypted, and variables that cannot be read are left as written."""
+        """Renders another Kustomization from the same files, or returns None if its folder is not among them.
+
+        Only names matter, so nothing is decrypted, and variables that cannot be read are left as written.
+        """
         if other.source_key != self.ks.source_key or not (self.root / build_path(other.spec.path)).is_dir():
             return None
         plain, offline = replace(other.spec, decryption=None), Offline()

@@ -48,7 +48,10 @@ def memory_limit(deployment: Json) -> int:
 
 
 def review(deployment: Json, environment: Mapping[str, str], added: Sequence[str] = ()) -> Review:
-    """`added` are flags that are going to be appended. No finding quotes a value, which may be a secret."""
+    """Finds what a swap would change about a Deployment's flags and environment.
+
+    `added` are flags that are going to be appended. No finding quotes a value, which may be a secret.
+    """
     given = [_expanded(each, environment) for each in manager_of(deployment).get("args") or ()]
     arguments, refusals = _accepted(given, added, environment)
     flags, _ = parse_flags(FLAGS, arguments)

@@ -37,7 +37,7 @@ def shard_manifests(namespace: str, image: str, key: str, controller_flags: Sequ
 
 
 def shadow_manifests(namespace: str, image: str, controller_flags: Sequence[str]) -> list[Manifest]:
-    """In an order in which they can be applied, the policy before the rights that it narrows."""
+    """Returns the shadow's objects in an order to apply them in: the policy before the rights that it narrows."""
     labels, role = {"app.kubernetes.io/name": SHADOW}, f"{SHADOW}-{namespace}"
     shadow = container(namespace, image, ()) | {"args": [*controller_flags, "--shadow"]}
     spec = deployment_spec(labels, shadow, app=SHADOW)

@@ -127,7 +127,10 @@ class Report:
             yield f"Kustomization {result.key}", result.findings
 
     def _sections(self) -> Iterator[tuple[Category, list[tuple[str, list[Finding]]]]]:
-        """The gravest come last, next to the summary, where a terminal leaves them in view."""
+        """Yields the findings by category.
+
+        The gravest come last, next to the summary, where a terminal leaves them in view.
+        """
         for category in reversed(Category):
             found = (
                 (name, [each for each in findings if each.category is category]) for name, findings in self._subjects()
@@ -147,7 +150,7 @@ def _sentence(finding: Finding) -> str:
 
 
 def _diff(finding: Finding) -> list[str]:
-    """What upstream is about to do anyway is only named."""
+    """Returns the lines of a finding's diff. What upstream is about to do anyway is only named."""
     lines = plain(finding.diff).splitlines() if finding.category is not Category.PENDING else []
     if len(lines) > MOST_DIFF_LINES:
         lines[MOST_DIFF_LINES:] = [f"@@ {len(lines) - MOST_DIFF_LINES} more lines; -o json has them all @@"]

@@ -105,7 +105,7 @@ def _doubting_prune(finding: Finding) -> Finding:
 
 
 def _doubting_own_token(finding: Finding, controller: RunningController) -> Finding:
-    """A Vault token of the user's says nothing about a controller that has none."""
+    """Turns a finding about the user's own Vault token into an unchecked one, if the controller has no token."""
     if finding.row == "vault-token" and controller.name and not controller.environment.get("VAULT_TOKEN"):
         return replace(finding, category=Category.UNCHECKED, effect=None, row="")
     return finding

@@ -93,5 +93,5 @@ def _is_for_want_of_facts(prune: Prune, candidate: Candidate, why: Defer) -> boo
 
 
 def _still_exists(candidate: Candidate) -> bool:
-    """One that is taken from a baseline has no resourceVersion."""
+    """Whether the object is live. One that is taken from a baseline has no resourceVersion."""
     return bool(candidate.resource_version)

@@ -21,7 +21,10 @@ _HIDDEN_DOCUMENTS = "kustomize would read only the first document"
 
 
 def object_findings(ks: Kustomization, forecast: Forecast, build: Build, *, ahead: str) -> Iterator[Finding]:
-    """`ahead` says what upstream has yet to reach. It is empty where upstream has applied these very inputs."""
+    """Yields a finding for each object that kustos would write.
+
+    `ahead` says what upstream has yet to reach. It is empty where upstream has applied these very inputs.
+    """
     tracked = ks.status.versions
     hidden = next((each for each in build.warnings if _HIDDEN_DOCUMENTS in each), "")
     for result in forecast.plan.changes if forecast.plan else ():

@@ -60,5 +60,5 @@ class KeptRevisions:
 
 
 def _cache_key(uid: str) -> str:
-    """Apart from the source's render, since a Kustomization that is rolled back needs both."""
+    """Returns the key of a kept revision's render. It is not the source's, since a rollback needs both."""
     return f"kept {uid}"

@@ -191,7 +191,10 @@ class Shadow:
 
 
 def _next_baseline(followed: _Followed, result: Comparison) -> Baseline | None:
-    """The old one is held on to for as long as something that it shows awaits its second look."""
+    """Returns the baseline for the next comparison.
+
+    The old one is held on to for as long as something that it shows awaits its second look.
+    """
     old, new = followed.baseline, result.baseline
     if old and new and any(each.past and not each.confirmed for each in followed.sightings.values()):
         return replace(old, objects={**new.objects, **old.objects})

@@ -56,7 +56,10 @@ class Mender:
             raise ReconcileError(desired.masker.mask(str(error)), transient=error.transient) from None
 
     async def _apply(self, request: ReconcileRequest, desired: DesiredState, report: Reporter) -> Waiting | None:
-        """Raises InvalidAnnotation, and applies nothing, if the annotations would still be bad."""
+        """Applies the Kustomization's own manifest, if it would change.
+
+        Raises InvalidAnnotation, and applies nothing, if the annotations would still be bad.
+        """
         ks = request.kustomization
         options = self.settings.apply_options(ks, desired.masker)
         namespace = confined_to(ks)

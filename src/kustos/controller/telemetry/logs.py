@@ -25,7 +25,7 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def configure(level: str = "info", encoding: str = "json", stream: TextIO | None = None) -> None:
-    """Send our lines, the libraries' and Python's warnings to standard error, all in one format."""
+    """Sends our lines, the libraries' and Python's warnings to standard error, all in one format."""
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,

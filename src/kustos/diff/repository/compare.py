@@ -34,7 +34,10 @@ def for_display(obj: DesiredObject) -> Json:
 
 
 def compare(base: list[Unit], head: list[Unit], *, show_secrets: bool = False) -> Iterator[Change]:
-    """What an unrendered Kustomization or release holds is unknown, and so is never shown as deleted."""
+    """Yields the changes between two renders of a repository.
+
+    What an unrendered Kustomization or release holds is unknown, and so is never shown as deleted.
+    """
     scopes = Scopes(each for unit in (*base, *head) for each in unit.objects)
     before, after = _Side(base, scopes), _Side(head, scopes)
     removals = deletion_notes(base, head)
@@ -84,7 +87,10 @@ class _Side:
 
 
 def _pairs(old: list[_Claim], new: list[_Claim]) -> list[tuple[_Claim | None, _Claim | None]]:
-    """An object may have several owners. Each is compared with itself, and one that comes or goes with another."""
+    """Pairs an object's old owners with its new ones.
+
+    An object may have several owners. Each is compared with itself, and one that comes or goes with another.
+    """
     if not (old and new):
         return [(old[0], None)] if old else [(None, each) for each in new]
     was, stays = ({each.unit.place: each for each in side} for side in (old, new))

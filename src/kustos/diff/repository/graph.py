@@ -100,7 +100,10 @@ def _dependencies(
 
 
 def _cycles(units: Sequence[Unit]) -> Iterator[Finding]:
-    """A Kustomization waits for its dependencies, and one with `wait` for the children that it applies."""
+    """Yields the Kustomizations that wait for each other.
+
+    A Kustomization waits for its dependencies, and one with `wait` for the children that it applies.
+    """
     by_place = {unit.place: unit for unit in units}
     waits: dict[Unit, list[Unit]] = {
         unit: [

@@ -65,7 +65,10 @@ def notices_between(base: list[Unit], head: list[Unit], base_name: str) -> list[
 
 
 def _repointed(base: list[Unit], head: list[Unit]) -> Iterator[Notice]:
-    """A folder stands for a source whatever its branch or tag, so a change of those would seem to do nothing."""
+    """Yields a notice for each source whose address has changed.
+
+    A folder stands for a source whatever its branch or tag, so a change of those would seem to do nothing.
+    """
     before, after = _addresses(base), _addresses(head)
     used = {(unit.cluster, *unit.kustomization.source_key) for unit in head if not unit.skipped}
     for (cluster, kind, key), address in after.items():

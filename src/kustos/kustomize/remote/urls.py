@@ -42,7 +42,7 @@ def is_remote(ref: str) -> bool:
 
 
 def redact(text: str) -> str:
-    """Hide the user and password of each URL in a text."""
+    """Hides the user and password of each URL in a text."""
     return _CREDENTIALS.sub(lambda found: found[0] if found[0] == "git@" else "***@", text)
 
 

@@ -69,7 +69,7 @@ _WRITERS = {
 
 
 def read(data: bytes, source: Format) -> tuple[list[Branch], Any]:
-    """Split an encrypted file into its documents and its raw metadata."""
+    """Splits an encrypted file into its documents and its raw metadata."""
     documents = _READERS[source](to_text(_as_sops_wrote_it(data)))
     if source is Format.DOTENV:
         flat = {key.removeprefix("sops_"): value for key, value in _take(documents[0], "sops_", prefix=True)}

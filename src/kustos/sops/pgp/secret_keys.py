@@ -42,7 +42,7 @@ class SecretKey:
         return self.fingerprint[-8:] if self.version == 4 else self.fingerprint[:8]
 
     def session_key(self, fields: Reader) -> tuple[int, bytes]:
-        """Open the fields of a session key packet, giving the cipher's number and its key."""
+        """Opens the fields of a session key packet, giving the cipher's number and its key."""
         public, secret = Reader(self.public), Reader(self.secret)
         if secret.number(1) != 0:
             raise SopsError("the secret key is protected by a passphrase, or was exported without its secret part")
