@@ -1,4 +1,4 @@
-"""Edits Kustomizations, asks for their runs, and waits for the results."""
+"""Edits Kustomizations, requests their reconciliations, and waits for the results."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -45,7 +45,7 @@ class Runner:
         return f"is {phase}: {message}"
 
     async def edit(self, ks: Kustomization, spec: Json, annotations: Mapping[str, str | None] | None = None) -> None:
-        # With the UID, the server refuses to edit a namesake that has replaced it.
+        # With the UID, the server refuses to edit a recreated Kustomization of the same name.
         metadata = {"uid": ks.metadata.uid, **({"annotations": annotations} if annotations else {})}
         await self._patch(KUSTOMIZATIONS, ks.key, {"metadata": metadata, **({"spec": spec} if spec else {})})
 
@@ -58,9 +58,9 @@ class Runner:
         wait: bool = True,
         must_apply: bool = False,
     ) -> str:
-        """Makes the edit, asks for a run, and describes its result. Raises ActionFailed for a bad one.
+        """Makes the edit, requests a reconciliation, and describes its result. Raises ActionFailed for a bad one.
 
-        With `must_apply`, a run that a window or a pin has kept from the source's revision is a bad one too.
+        With `must_apply`, one that a window or a pin has kept from the source's revision is a bad one too.
         """
         token = _now()
         await self.edit(ks, spec, {names.REQUESTED_AT: token, **(annotations or {})})
@@ -81,7 +81,7 @@ class Runner:
                 return result
             self._report(f"{ks.key}: {short_revision(summary.message)}")
             hint = f"{summary.phase}: {summary.message}; see {kustos_command('why', ks.key)}"
-            polls = await self._pause(polls, f"no result of the run, and it is {hint}")
+            polls = await self._pause(polls, f"no result of the reconciliation, and it is {hint}")
 
     async def _result(self, ks: Kustomization, summary: Summary, handled: bool, deleting: str | None) -> str | None:
         if summary.phase is Phase.SUSPENDED and not in_plan_mode(ks):

@@ -74,7 +74,7 @@ async def approve(runner: Runner, ks: Kustomization, held: Sequence[ObjectRef], 
         APPROVE_PRUNE: (KEEP_PREFIX if keep else "") + approval_token(ks.metadata.uid, (ref.id for ref in held))
     }
     try:
-        # A suspended Kustomization has no run to wait for.
+        # A suspended Kustomization has no reconciliation to wait for.
         result = await runner.run(ks, {}, approval, wait=not ks.spec.suspend)
     except ActionFailed as failure:
         raise ActionFailed(f"approved, but {failure}") from None

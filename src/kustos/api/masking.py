@@ -108,7 +108,7 @@ class _Prepared(NamedTuple):
     """The passwords that a parser may take apart, joined."""
 
 
-@lru_cache(maxsize=4)  # a run masks many messages in a row, but spellings are too large to keep for every masker
+@lru_cache(maxsize=4)  # Many messages are masked in a row, but spellings are too large to keep for every masker.
 def _prepare(values: frozenset[str]) -> _Prepared:
     whole = {spelling for value in values for spelling in _spellings(value)}
     lines = {line for value in values for line in map(str.strip, value.splitlines()) if len(line) >= _AS_WORD}

@@ -22,7 +22,7 @@ COMMANDS = {
     "why": "Explain why a Kustomization is not ready, and what to do.",
     "graph": "Print the dependency graph.",
     "ui": "Serve a live, read-only status page on loopback.",
-    "reconcile": "Run a Kustomization now, and wait for the result.",
+    "reconcile": "Reconcile a Kustomization now, and wait for the result.",
     "suspend": "Stop reconciling a Kustomization.",
     "resume": "Reconcile a suspended Kustomization again.",
     "approve": "Approve a prune that is held, or keep its objects.",

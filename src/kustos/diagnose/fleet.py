@@ -1,7 +1,7 @@
 """The trouble that a Kustomization's own status does not show: a failing source, unhealthy workloads and cycles.
 
-`Fleet` only decides. The status page feeds it from watches, and `survey` from one look at the cluster, so that both
-show the same badges.
+`Fleet` only decides. The status page feeds it from watches, and `snapshot.py` from one look at the cluster, so that
+both show the same badges.
 """
 
 import contextlib

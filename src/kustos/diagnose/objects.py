@@ -133,13 +133,13 @@ async def observe(reader: Reader, ks: Kustomization, wanted: Mapping[ObjectRef, 
         kinds: dict[tuple[str, str, str], list[ObjectRef]] = defaultdict(list)
         for ref, version in wanted.items():
             kinds[ref.group, ref.kind, version].append(ref)
-        observer = _Observer(target, ks)
-        batches = await asyncio.gather(*(observer.of_kind(refs, kind[2]) for kind, refs in kinds.items()))
+        health = _HealthReader(target, ks)
+        batches = await asyncio.gather(*(health.of_kind(refs, kind[2]) for kind, refs in kinds.items()))
         found = [each for batch in batches for each in batch]
     return sorted(found, key=lambda each: (each.ref.kind, each.ref.key))
 
 
-class _Observer:
+class _HealthReader:
     def __init__(self, reader: Reader, ks: Kustomization) -> None:
         self._reader = reader
         self._owned = _owned(ks)

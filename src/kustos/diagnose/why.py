@@ -175,7 +175,7 @@ async def _while_checking(reader: Reader, ks: Kustomization, lead: Lead) -> None
     if finding.state == Phase.FAILED:
         finding.advice = f"Its objects are healthy now. Check again: {advice.kustos_command('reconcile', ks.key)}"
     else:
-        finding.advice = "A run is under way. Wait for it to end."
+        finding.advice = "A reconciliation is under way. Wait for it to end."
 
 
 def _extensions(ks: Kustomization) -> Extensions:
@@ -192,5 +192,5 @@ def _on_unhealthy(objects: list[Observed]) -> list[Note]:
     lines = [f"{each.ref} is {each.state}: {each.message}" for each in unhealthy[:MOST_NAMED]]
     if len(unhealthy) > MOST_NAMED:
         lines.append(f"and {len(unhealthy) - MOST_NAMED} more")
-    lines.append("Ready covers only what spec.wait or a health check names, as of the last run.")
+    lines.append("Ready covers only what spec.wait or a health check names, as of the last reconciliation.")
     return [Note("Unhealthy objects", "\n".join(lines), warning=True)]

@@ -54,14 +54,14 @@ class HealthRules:
         view = View(obj)
         if rule := self._rule(view.group, view.kind):
             return rule.assess(view)
-        verdict = kstatus.assess(view)
-        if verdict.state is State.IN_PROGRESS and (view.group, view.kind) in _FAILED_BY_PODS:
-            return replace(verdict, pod_selector=workloads.pod_selector(view) or None)
-        return verdict
+        status = kstatus.assess(view)
+        if status.state is State.IN_PROGRESS and (view.group, view.kind) in _FAILED_BY_PODS:
+            return replace(status, pod_selector=workloads.pod_selector(view) or None)
+        return status
 
     @staticmethod
-    def with_pods(verdict: HealthStatus, pods: Iterable[dict[str, Any]]) -> HealthStatus:
-        """Fails a verdict that has a `pod_selector` if one of the selected Pods is crash-looping."""
+    def with_pods(status: HealthStatus, pods: Iterable[dict[str, Any]]) -> HealthStatus:
+        """Fails a status that has a `pod_selector` if one of the selected Pods is crash-looping."""
         failures = []
         for pod in pods:
             view = View({**pod, "apiVersion": "v1", "kind": "Pod"})  # The items of a list don't say what they are.
@@ -70,9 +70,9 @@ class HealthRules:
             if own.state is State.FAILED and not view.condition("PodScheduled", "False"):
                 failures.append(f"Pod {view.text('metadata.name')}: {own.message}")
         if not failures:
-            return verdict
+            return status
         more = [f"and {len(failures) - _MAX_PODS_NAMED} more"] if len(failures) > _MAX_PODS_NAMED else []
-        return replace(failed("; ".join(failures[:_MAX_PODS_NAMED] + more)), pod_selector=verdict.pod_selector)
+        return replace(failed("; ".join(failures[:_MAX_PODS_NAMED] + more)), pod_selector=status.pod_selector)
 
     def _rule(self, group: str, kind: str) -> "_CustomRule | None":
         return self._custom.get((group, kind)) or self._custom.get((group, ""))

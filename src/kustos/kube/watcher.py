@@ -281,6 +281,6 @@ class Watcher:
         if str(error) != str(self.failure):
             _log.info("cannot watch, will keep trying", kind=self.scope.resource.kind, error=str(error))
         self.failure = error
-        lasting = isinstance(error, ApiError) and error.code in (403, 404, 405)
-        longest = max(self._audit_interval, LONGEST_BACKOFF) if lasting else LONGEST_BACKOFF
+        persistent = isinstance(error, ApiError) and error.code in (403, 404, 405)
+        longest = max(self._audit_interval, LONGEST_BACKOFF) if persistent else LONGEST_BACKOFF
         await asyncio.sleep(backoff(failures - 1, FIRST_BACKOFF, longest) * random.uniform(0.7, 1))

@@ -34,7 +34,7 @@ INTERVAL = "10s"
 KUSTOMIZATION = f"{names.KIND}.{names.GROUP}"
 ROOT = Key(NAMESPACE, NAME)
 SOURCE = ("GitRepository", ROOT)
-_SURVEY_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class Demo:
@@ -52,14 +52,14 @@ class Demo:
         self.controller = controller
         self.results: dict[Key, Result] = {}
         self._receiver = receiver
-        self._surveyed = 0.0
+        self._polled_at = 0.0
         self._retried_at: object = None
         self._settled = False
 
     def next_notification(self, timeout: float) -> Object | None:
         """Returns the next notification, or None after `timeout`. Raises LocalClusterError once a process has died."""
-        if time.monotonic() > self._surveyed + _SURVEY_SECONDS:
-            self._survey()
+        if time.monotonic() > self._polled_at + _POLL_SECONDS:
+            self._poll()
         try:
             return self._receiver.received.get(timeout=timeout)
         except queue.Empty:
@@ -73,15 +73,15 @@ class Demo:
 
     def is_settled(self) -> bool:
         """Whether each Kustomization has its result, and no retry would change one."""
-        self._survey()
+        self._poll()
         return self._settled
 
-    def _survey(self) -> None:
+    def _poll(self) -> None:
         """Gives each Kustomization its source, and retries those that failed before another succeeded."""
         everyone = [decoded(each, Kustomization) for each in self.admin.list(KUSTOMIZATION, "")]
         published = self.source.provide(each.source_key for each in everyone if not each.spec.suspend)
         self.results = results_of(everyone, self.source.unmapped, self.source.broken)
-        self._surveyed = time.monotonic()
+        self._polled_at = time.monotonic()
         if published and len(everyone) > 1:
             self._retried_at = None
         self._settled = not published and all(each.state is not State.BUSY for each in self.results.values())

@@ -16,7 +16,7 @@ class Capacity:
     """Further workers, for the builds that take long or wait on the network."""
     worker_bytes: int
     cache_bytes: int
-    patience: float = 1.0
+    slow_after: float = 1.0
     """The seconds after which a build counts as slow."""
 
     @classmethod

@@ -125,7 +125,7 @@ class Pool:
             while not (await asyncio.wait([message], timeout=_TICK))[0]:
                 turn.worked += _TICK
                 self._check_memory(worker)
-                slow = turn.worked > self._capacity.patience
+                slow = turn.worked > self._capacity.slow_after
                 if slow and not await self._move_aside(turn) and self._fast.waiting:
                     raise _Displaced
             return message.result()

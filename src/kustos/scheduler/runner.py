@@ -29,11 +29,11 @@ class Interrupted(Exception):
 
 
 class WorkItem:
-    """One run's dealings with the scheduler."""
+    """Lets one reconciliation give up its worker, and hear that it is outdated."""
 
     def __init__(self, scheduler: "Scheduler", taken: Taken) -> None:
         self.key, self.priority, self.waited, self.cause = taken
-        # The causes for which a long wait should give way to a new run.
+        # The causes for which a long wait should give way to a new reconciliation.
         self.interruptions: list[str] = []
         self._on_interrupt: Callable[[], None] | None = None
         self._scheduler = scheduler
@@ -56,7 +56,7 @@ class WorkItem:
     async def release_worker(self, *, after: float = 0.0, peer: Hashable = None) -> AsyncIterator[None]:
         """Gives up the worker if the block takes longer than `after`, and takes one again at its end.
 
-        While one run is being kept by a slow `peer`, the others that item to it give up theirs at once.
+        While one reconciliation waits for a slow `peer`, others that call the same peer give up theirs at once.
         """
         slow_peers, away, overran = self._scheduler.slow_peers, False, False
 
@@ -87,12 +87,12 @@ class WorkItem:
             if not (self._holding or self._absences or (task and task.cancelling())):
                 await self._scheduler.resume(self.priority)
                 self._holding = True
-                if self._absences:  # An enclosing block ran out of patience meanwhile.
+                if self._absences:  # An enclosing block has given up the worker meanwhile.
                     self.release()
 
     @contextlib.asynccontextmanager
     async def interruptible(self, *, grace: float = 0.0) -> AsyncIterator[None]:
-        """Ends the block with Interrupted, `grace` seconds after a new run has become due."""
+        """Ends the block with Interrupted, `grace` seconds after a new reconciliation has become due."""
         loop = asyncio.get_running_loop()
 
         def expire() -> None:
@@ -222,7 +222,7 @@ class Scheduler:
         try:
             following = await self._work(item)
         except Exception:
-            _log.exception("a run crashed", name=item.key.name, namespace=item.key.namespace)
+            _log.exception("a reconciliation crashed", name=item.key.name, namespace=item.key.namespace)
         finally:
             del self._running[item.key]
             self.schedule.finish(item.key, following)

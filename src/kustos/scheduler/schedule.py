@@ -92,7 +92,7 @@ class Schedule:
             self._enqueue(key, entry, priority, cause)
 
     def promote(self, key: Key, priority: Priority) -> None:
-        """Moves a queued key forward, and causes no run of its own."""
+        """Moves a queued key forward, and causes no reconciliation of its own."""
         entry = self._entries.get(key)
         if entry and entry.state is State.QUEUED and priority < entry.priority:
             self._lanes[priority][key] = self._lanes[entry.priority].pop(key)
@@ -108,7 +108,7 @@ class Schedule:
         if entry is None:
             return
         if entry.state is State.RUNNING:
-            # Kept until it finishes, so that a recreated namesake cannot run beside it.
+            # Kept until it finishes, so that a recreated Kustomization cannot run beside it.
             entry.removed, entry.dirty = True, None
         else:
             self._lanes[entry.priority].pop(key, None)

@@ -8,7 +8,7 @@ import msgspec
 
 from kustos.api.meta import Json, Key
 from kustos.api.refs import ObjectRef
-from kustos.diagnose.survey import selector_for
+from kustos.diagnose.snapshot import selector_for
 from kustos.kube.client import Cluster
 from kustos.kube.errors import KubeError, NoSuchKind, has_code
 from kustos.kube.resource import Resource

@@ -37,7 +37,7 @@ def test_retries_come_at_the_retry_interval(flux, proxy):
     assert all(b.at - a.at >= 0.9 for a, b in itertools.pairwise(proxy.seen(dry_run=True)))
 
 
-def test_early_retries_of_a_passing_fault_do_not_alert(flux, proxy, alerts):
+def test_early_retries_of_a_transient_fault_do_not_alert(flux, proxy, alerts):
     fault = proxy.refuse(504, plural="configmaps", dry_run=True, times=2)
     flux.deploy(config_maps("a"))
     eventually(alerts)

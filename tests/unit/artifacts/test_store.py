@@ -127,7 +127,7 @@ async def test_a_malformed_url_is_refused(server, store, url):
         await content(store, Artifact(url=url, digest=server.publish("a").digest))
 
 
-async def test_passing_faults_are_retried(server, store):
+async def test_transient_faults_are_retried(server, store):
     server.faults = [503, "cut", 429]
     assert await content(store, server.publish("a")) == "content"
 

@@ -26,7 +26,7 @@ from tests.support.rendering import config_map, inputs, rendered, widget
 from tests.support.sops import AgeKey, encrypt_manifest
 from tests.support.waiting import eventually
 
-SMALL = Capacity(workers=1, slow_workers=1, worker_bytes=512 << 20, cache_bytes=1 << 20, patience=0.1)
+SMALL = Capacity(workers=1, slow_workers=1, worker_bytes=512 << 20, cache_bytes=1 << 20, slow_after=0.1)
 APP = {"app/a.yaml": config_map("a")}
 # Valid, and within every limit, but each character is tried against thousands of places in the pattern.
 RUNAWAY = {"app/w.yaml": widget("a: ${v##" + "*a" * 5000 + "b}")}

@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Show the deletions that a prune limit or `kustos/protect` holds, and approve that exact set, once.
 
-    On a terminal it asks first. If the set has changed by the time of the run, the prune is held again.
+    On a terminal it asks first. If the set has changed by the next reconciliation, the prune is held again.
     """
     from kustos.actions.runs import ActionFailed
     from kustos.actions.verbs import approve, held_objects

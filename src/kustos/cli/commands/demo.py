@@ -123,7 +123,7 @@ class Narrator:
         self._last_results: dict[Key, object] = {}
 
     def until_result(self) -> bool:
-        """Prints until a run of the first Kustomization has ended with news. True if it ended Ready."""
+        """Prints until the first Kustomization has a new result, and returns whether that is Ready."""
         while (ready := self._print_next()) is None:
             pass
         return ready
@@ -167,7 +167,7 @@ class Narrator:
         return self._print(notification) if notification else None
 
     def _print(self, notification: dict[str, Any]) -> bool | None:
-        """Returns whether the run ended Ready, or None if this was not a new result of the first Kustomization."""
+        """Returns whether it is Ready, or None if this was not a new result of the first Kustomization."""
         from kustos.localcluster.demo import ROOT
 
         key = Key(notification["involvedObject"]["namespace"], notification["involvedObject"]["name"])

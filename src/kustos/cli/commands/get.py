@@ -57,7 +57,7 @@ class _Printer:
 
     async def print(self, objects: list[dict[str, Any]], *, deleted: bool = False) -> None:
         from kustos.diagnose.reader import as_kustomization
-        from kustos.diagnose.survey import badges_of
+        from kustos.diagnose.snapshot import badges_of
 
         if self._output == "name":
             echo("\n".join(f"kustomization.kustomize.toolkit.fluxcd.io/{obj['metadata']['name']}" for obj in objects))

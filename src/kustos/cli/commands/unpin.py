@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @cluster_options(many=True)
 @wait_options
 def command(target: ConnectionFlags, names: tuple[str, ...], everything: bool, wait: bool, timeout: float) -> None:
-    """Return pinned Kustomizations to their source, and wait for the result. Exits with 1 if a run fails."""
+    """Return pinned Kustomizations to their source, and wait for the result. Exits with 1 if that fails."""
     require_selection(target, names, everything)
     from kustos.actions.pins import unpin
     from kustos.cli.cluster.requests import Runs

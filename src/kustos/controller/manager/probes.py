@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import urlsplit
 
-PATIENCE = 0.3
+ANSWER_TIMEOUT = 0.3
 STUCK_AFTER = 120.0
 
 
@@ -36,7 +36,7 @@ class Check:
             self._asked_at = time.monotonic()
             self._answered.clear()
             self._loop.call_soon_threadsafe(self._ask)
-        if not self._answered.wait(PATIENCE) and time.monotonic() - self._asked_at > self._stuck_after:
+        if not self._answered.wait(ANSWER_TIMEOUT) and time.monotonic() - self._asked_at > self._stuck_after:
             return False
         return self._answer
 

@@ -29,9 +29,9 @@ _RUN_BUCKETS = (
     *(1.75, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 15, 20, 25, 30, 40, 50, 60),
 )
 
-_runs = Counter("controller_runtime_reconcile_total", "Runs, by result.", ["controller", "result"])
+_runs = Counter("controller_runtime_reconcile_total", "Reconciliations, by result.", ["controller", "result"])
 _runs_by_result = {result: _runs.labels(CONTROLLER, result) for result in RESULTS}
-_errors = Counter("controller_runtime_reconcile_errors_total", "Runs whose result was error.", ["controller"]).labels(
+_errors = Counter("controller_runtime_reconcile_errors_total", "Reconciliations with an error.", ["controller"]).labels(
     CONTROLLER
 )
 _run_time = Histogram(

@@ -38,7 +38,7 @@ class HealthWaiter:
         self,
         work: WorkItem,
         cluster: ClusterConnection,
-        judge: HealthRules | Evaluator,
+        evaluator: HealthRules | Evaluator,
         cache: VerifiedCache,
         concurrency: int,
         clock: Clock,
@@ -46,7 +46,7 @@ class HealthWaiter:
         self.observations: dict[ObjectRef, Observation] = {}
         self._work = work
         self._cluster = cluster
-        self._judge = judge
+        self._evaluator = evaluator
         self._cache = cache
         self._concurrency = concurrency
         self._clock = clock
@@ -68,8 +68,8 @@ class HealthWaiter:
 
     async def record(self, ref: ObjectRef, obj: Json) -> None:
         """Takes a reply that the tenant got anyway, which saves a read."""
-        judge, metadata = self._judge, obj["metadata"]
-        status = await (judge.assess_async(obj) if isinstance(judge, HealthRules) else judge(ref, obj))
+        evaluator, metadata = self._evaluator, obj["metadata"]
+        status = await (evaluator.assess_async(obj) if isinstance(evaluator, HealthRules) else evaluator(ref, obj))
         self._note(
             ref, Observation(status, metadata.get("resourceVersion", ""), OWNER_NAME in (metadata.get("labels") or ()))
         )
@@ -138,10 +138,10 @@ class HealthWaiter:
         await for_each(refs, lambda ref: self._read(ref, wanted[ref]), self._concurrency)
 
     async def _read(self, ref: ObjectRef, version: str) -> None:
-        client, judge = self._cluster.client, self._judge
+        client, evaluator = self._cluster.client, self._evaluator
         try:
             resource = client.discovery.known(*ref.group_kind, version) or await client.discovery.find(*ref.group_kind)
-            brief = isinstance(judge, HealthRules) and not judge.needs_body(*ref.group_kind)
+            brief = isinstance(evaluator, HealthRules) and not evaluator.needs_body(*ref.group_kind)
             obj = await client.find(resource, ref.key, metadata_only=brief)
             if obj is None:
                 self._note(ref, Observation(HealthStatus(State.NOT_FOUND)))
