@@ -11,7 +11,7 @@ from pathlib import Path
 from kustos.api.masking import Masker
 from kustos.api.meta import Json
 from kustos.api.objects import DesiredObject
-from kustos.api.refs import ObjectRef
+from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
 from kustos.api.scopes import Scopes
 from kustos.charts.capabilities import apis_asked_for, apis_of, builtin_apis
 from kustos.charts.chart import Chart
@@ -20,7 +20,7 @@ from kustos.charts.errors import ReleaseFailed, Unavailable
 from kustos.charts.generated import steady
 from kustos.charts.helm import Helm
 from kustos.charts.install import Role, installed
-from kustos.charts.model import HelmRelease
+from kustos.charts.model import RELEASE_KIND, HelmRelease
 from kustos.charts.origins import Origin
 from kustos.charts.values import Values
 
@@ -58,6 +58,11 @@ class Release:
     @property
     def title(self) -> str:
         return f"HelmRelease {self.ref.key}"
+
+    @property
+    def unfollowed(self) -> list[DesiredObject]:
+        """The Kustomizations and HelmReleases that the chart makes, whose own objects are not rendered."""
+        return [each for each in self.objects if each.ref.group_kind in (KUSTOMIZATION_KIND, RELEASE_KIND)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ from kustos.apply.batch import for_each
 from kustos.apply.change import Action, ApplyOptions
 from kustos.apply.dry_run import DryRun, Invalid, dry_run
 from kustos.charts.install import Role
+from kustos.check.exported import EXPORTED_FIELDS, judge_exported
 from kustos.check.fields import UNDECLARED, Objection, objections, trail_of, value_at
 from kustos.check.items import Item
 from kustos.check.kinds import judge_unserved
@@ -76,7 +77,8 @@ class Rehearsal:
     def _final(self, item: Item) -> list[Verdict]:
         # Helm passes over a chart's unknown fields, unless it applies on the server's side.
         outcome = Outcome.WARNING if item.release else Outcome.FINDING
-        return [each._replace(outcome=outcome) for each in self._unknown_fields[item]] + self._verdicts[item]
+        verdicts = [each._replace(outcome=outcome) for each in self._unknown_fields[item]] + self._verdicts[item]
+        return verdicts + list(judge_exported(item))
 
     async def _lay(self, wave: Sequence[Item]) -> None:
         await for_each(wave, lambda item: self._attempt(item, store=True), CONCURRENCY)
@@ -141,6 +143,8 @@ class Rehearsal:
         """Normalises an object for its dry-run. Raises ValueError for a value of the wrong type."""
         # The render has left this step out for a chart's object, and for one with values that it did not know.
         item.body, dropped = normalize(item.body)
+        for name in EXPORTED_FIELDS:
+            item.body["metadata"].pop(name, None)
         for path in dropped:
             objection = Objection(f"{path}: {UNDECLARED}", trail_of(path, item.rendered.decode()))
             self._unknown_fields[item].append(judge(objection, item.unknowns))
@@ -157,7 +161,8 @@ class Rehearsal:
             # Whatever applies a bare entry folder may have a targetNamespace.
             outcome = Outcome.FINDING if item.unit.kustomization.metadata.name else Outcome.UNCHECKED
             return [Verdict(outcome, "no-namespace", text, ("metadata",))]
-        if refusal.transient:
+        # Nobody else writes here, so a conflict is due to the manifest.
+        if refusal.transient and not has_code(refusal, 409):
             raise refusal
         if has_code(refusal, 403, 404) or "failed to configure" in str(refusal):
             self._waiting.add(item)

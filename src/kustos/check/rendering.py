@@ -13,6 +13,7 @@ from kustos.diff.repository.graph import Rule, graph_findings
 from kustos.diff.repository.unit import Unit
 from kustos.health.rules import HealthRules
 
+_NOT_RENDERED = "it does not render, so none of its objects is checked"
 _DROPPED_FIELD = re.compile(r"unknown field (.+) was dropped")
 _DROPPED_METADATA = re.compile(r"all its own (\w+) were dropped")
 _KUSTOMIZATION_FILE = re.compile(r"\S+:\d+: .*unknown field")
@@ -20,10 +21,17 @@ _SPEC_FIELD = re.compile(r"\b(spec(?:\.\w+|\[\d+\])+)")
 _OBJECT_FIELD = re.compile(r"(?:validation error:|, in) ([^\s:]+)(?::|$)")
 
 
-def record_graph(recorder: Recorder, units: Sequence[Unit]) -> set[tuple[ObjectRef, Trail]]:
-    """Returns the fields that it has found fault with, so that the server's word on them is not a second finding."""
+def record_graph(
+    recorder: Recorder, units: Sequence[Unit], base: Sequence[Unit], *, own_crd: bool
+) -> set[tuple[ObjectRef, Trail]]:
+    """Returns the fields that it has found fault with, so that the server's word on them is not a second finding.
+
+    Without `own_crd`, the CRD of Kustomization comes from `--crds`, and only the server knows its fields.
+    """
     faulty = set()
-    for each in graph_findings(units):
+    for each in graph_findings(units, base):
+        if not own_crd and each.rule in (Rule.OLD_VERSION, Rule.UNKNOWN_FIELD):
+            continue
         outcome = Outcome.FINDING if each.certain else Outcome.WARNING
         if each.certain or each.rule is not Rule.NO_NAMESPACE:  # The rehearsal lists that one as unchecked.
             recorder.about_object(each.unit, each.ref, Verdict(outcome, each.rule.value, each.message, each.field))
@@ -41,6 +49,8 @@ def record_renders(recorder: Recorder, units: Sequence[Unit]) -> None:
         is_malformed = unit.kustomization.ref in faulty and "not a valid Kustomization" in unit.failure
         if unit.failure and unit.failure not in said and not is_malformed:
             _record_failure(recorder, unit)
+        if unit.failure:
+            recorder.about_unit(unit, Verdict(Outcome.UNCHECKED, "not-rendered", _NOT_RENDERED, ("spec", "path")))
         for ref, reason in unit.unexpanded.items():
             recorder.about_object(unit, ref, Verdict(Outcome.UNCHECKED, "not-expanded", reason))
         for warning in unit.warnings:
@@ -68,9 +78,11 @@ def _record_failure(recorder: Recorder, unit: Unit) -> None:
 
 def _record_releases(recorder: Recorder, unit: Unit) -> None:
     for release in unit.releases:
+        reason = "it does not render" if release.failure else release.unchecked
         for outcome, code, text in (
             (Outcome.FINDING, "chart", release.failure),
-            (Outcome.UNCHECKED, "not-expanded", release.unchecked and f"its chart is not checked: {release.unchecked}"),
+            (Outcome.UNCHECKED, "not-expanded", reason and f"its chart is not checked: {reason}"),
+            *((Outcome.UNCHECKED, "not-expanded", f"its {each.ref} is not followed") for each in release.unfollowed),
             *((Outcome.WARNING, "chart", warning) for warning in release.warnings),
         ):
             if text:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kustos.api.crd import kustomization_crd
 from kustos.api.meta import Json
-from kustos.api.refs import CRD_KIND, NAMESPACE_KIND, ObjectRef
+from kustos.api.refs import CRD_KIND, KUSTOMIZATION_KIND, NAMESPACE_KIND, ObjectRef
 from kustos.check.deadlocks import deadlocks
 from kustos.check.effects import record_removals
 from kustos.check.items import Account, Item, items_of
@@ -18,6 +18,8 @@ from kustos.check.report import Report
 from kustos.check.sandbox import Sandbox, control_plane, open_sandbox
 from kustos.check.surroundings import Surroundings, provided_by
 from kustos.check.verdict import Outcome, Verdict
+from kustos.diff.repository.absences import Absences
+from kustos.diff.repository.notices import REPOINTED, repointed
 from kustos.diff.repository.unit import Unit
 from kustos.kube.errors import ApiError, KubeError
 from kustos.localcluster.plane import ControlPlane
@@ -35,7 +37,8 @@ def check(head: State, base: State | None, supplies: Sequence[Json]) -> Report:
 
     Raises LocalClusterError or KubeError where the local API server fails.
     """
-    now, before = _Side(head, supplies), _Side(base or State(head.root, []), supplies)
+    before = _Side(base or State(head.root, []), supplies, [])
+    now = _Side(head, supplies, before.units)
     deleted = record_removals(before.recorder, before.items, before.units, now.units) if base else []
     removals = list(before.recorder.report.effects)
     # A refusal of an update may quote the old object, and with it the base's secrets.
@@ -53,6 +56,8 @@ def check(head: State, base: State | None, supplies: Sequence[Json]) -> Report:
             asyncio.run(_check_cluster(plane, cluster, now, before, gone))
     for side in (now, before):
         record_renders(side.recorder, side.units)
+    for unit, ref in repointed(before.units, now.units):
+        now.recorder.about_object(unit, ref, Verdict(Outcome.UNCHECKED, "not-expanded", REPOINTED, ("spec", "ref")))
     now.recorder.report.effects += removals
     return now.recorder.report.against(before.recorder.report)
 
@@ -60,19 +65,21 @@ def check(head: State, base: State | None, supplies: Sequence[Json]) -> Report:
 class _Side:
     """The base or the branch, while it is checked."""
 
-    def __init__(self, state: State, supplies: Sequence[Json]) -> None:
+    def __init__(self, state: State, supplies: Sequence[Json], base: list[Unit]) -> None:
         self.recorder = Recorder(state.root)
         self.units = state.units
         self.items = items_of(state.units)
         self.supplies = supplies
-        self._known_faults = record_graph(self.recorder, state.units)
+        self._absences = Absences(state.units, base)
+        own_crd = KUSTOMIZATION_KIND not in map(provided_by, supplies)
+        self._known_faults = record_graph(self.recorder, state.units, base, own_crd=own_crd)
 
     def items_in(self, cluster: str) -> list[Item]:
         return [item for item in self.items if item.cluster == cluster]
 
     async def rehearse(self, sandbox: Sandbox, cluster: str, *, keep: bool) -> None:
         items = self.items_in(cluster)
-        around = Surroundings(self.units, items, self.supplies)
+        around = Surroundings(self._absences, items, self.supplies)
         for item, verdicts in (await Rehearsal(sandbox, around, keep=keep).run(items)).items():
             self._record(item, verdicts)
         for item, verdict in around.missing_namespaces(items, sandbox.cluster.discovery):

@@ -1,6 +1,5 @@
 """What a cluster is taken to have, going by all of the repository and by `--crds`."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 
 from kustos.api.meta import Json
@@ -11,7 +10,7 @@ from kustos.check.fields import value_at
 from kustos.check.items import Account, Item
 from kustos.check.sandbox import FLUX_ACCOUNTS, FLUX_NAMESPACE
 from kustos.check.verdict import Outcome, Verdict
-from kustos.diff.repository.unit import Unit
+from kustos.diff.repository.absences import Absences, hint_for
 from kustos.kube.discovery import Discovery
 
 ALWAYS_THERE = ("default", "kube-system", "kube-public", "kube-node-lease", FLUX_NAMESPACE)
@@ -28,10 +27,10 @@ def provided_by(obj: Json) -> Container | None:
 
 
 class Surroundings:
-    """`items` are those of one cluster, and `units` those of the whole repository."""
+    """`items` are those of one cluster."""
 
-    def __init__(self, units: Sequence[Unit], items: Sequence[Item], supplies: Sequence[Json]) -> None:
-        self._is_complete = not any(unit.skipped or unit.failure or unit.unexpanded for unit in units)
+    def __init__(self, absences: Absences, items: Sequence[Item], supplies: Sequence[Json]) -> None:
+        self._absences = absences
         provided = {provided_by(each) for each in (*(item.body for item in items), *supplies)}
         self.custom_kinds = {each for each in provided if isinstance(each, tuple)}
         self._namespaces = {each for each in provided if isinstance(each, str)} | set(ALWAYS_THERE)
@@ -50,7 +49,8 @@ class Surroundings:
     def knows_rights(self, account: Account) -> bool:
         """Whether it is the repository that gives this account whatever rights it has."""
         namespace, name = account
-        return not name or account in self._bound or (self._is_complete and namespace in self._own_namespaces)
+        is_own = self._absences.is_complete and namespace in self._own_namespaces
+        return not name or account in self._bound or is_own
 
     def user_of(self, item: Item) -> str:
         """Returns who applies an object. Its controller stands in for an account whose rights are not known."""
@@ -70,11 +70,11 @@ class Surroundings:
                 if resource is None or resource.namespaced:
                     (refused if resource else doubtful).setdefault(name, item)
         for name, item in (doubtful | refused).items():
-            text = f"nothing creates the namespace {name}"
-            meant = difflib.get_close_matches(name, sorted(self._namespaces), n=1, cutoff=0.85)
-            text += "".join(f"; did you mean {each}?" for each in meant)
-            outcome = Outcome.FINDING if self._is_complete and (name in refused or meant) else Outcome.WARNING
-            yield item, Verdict(outcome, "missing-namespace", text, _NAMESPACE)
+            hint = hint_for(name, sorted(self._namespaces))
+            certain = self._absences.is_complete and (name in refused or bool(hint))
+            certain |= self._absences.is_mistake(item.cluster, ObjectRef("", name, *NAMESPACE_KIND), hint)
+            outcome = Outcome.FINDING if certain else Outcome.WARNING
+            yield item, Verdict(outcome, "missing-namespace", f"nothing creates the namespace {name}{hint}", _NAMESPACE)
 
 
 def _accounts_bound_by(item: Item) -> Iterator[Account]:

@@ -13,7 +13,7 @@ _CODES = {
     "unknown-field": f"{UNDECLARED}$",
     "policy": "ValidatingAdmissionPolicy '",
     "pod-security": "violates PodSecurity",
-    "immutable": r"immutable|updates to \w+ spec|may not change once set|cannot change roleRef",
+    "immutable": r"immutable|updates to \w+ (spec|are forbidden)|may not change once set|cannot change roleRef",
 }
 _NO_RIGHT = re.compile(r'User "[^"]+" cannot |attempting to grant RBAC permissions')
 

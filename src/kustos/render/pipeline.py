@@ -103,7 +103,10 @@ class _Steps:
         except ValueError as error:
             raise BuildFailed(str(error)) from None
         self._secrets.update(self._secret_values(documents))
-        _refuse_duplicates(documents)
+        if repeated := _first_repeated(documents):
+            if self._offline:
+                self._offline.culprit = self._sites.get(repeated, ())
+            raise BuildFailed(f"post build failed: {repeated} is rendered twice")
         finisher = Finisher(self._inputs)
         objects = [self._finish(finisher, each) for each in documents]
         if self._offline:
@@ -190,8 +193,8 @@ def _identity_problem(obj: Json) -> str:
     return ""
 
 
-def _refuse_duplicates(objects: list[Json]) -> None:
-    """Raises if two objects have one identity.
+def _first_repeated(objects: list[Json]) -> ObjectRef | None:
+    """Returns the identity that two objects have, if any do.
 
     Kustomize has checked this too, but before variables were substituted.
     """
@@ -199,5 +202,6 @@ def _refuse_duplicates(objects: list[Json]) -> None:
     for obj in objects:
         ref = ObjectRef.of(obj)
         if (ref, obj["apiVersion"]) in seen:
-            raise BuildFailed(f"post build failed: {ref} is rendered twice")
+            return ref
         seen.add((ref, obj["apiVersion"]))
+    return None

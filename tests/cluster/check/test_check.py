@@ -24,6 +24,7 @@ from tests.support.mistakes import (
     deployment,
     kustomization,
 )
+from tests.support.offline import source
 from tests.support.remotes import commit
 from tests.support.sops import AgeKey, encrypt, encrypt_manifest
 
@@ -139,6 +140,7 @@ def update(tmp_path_factory):
             ("data:\n  l", "  labels: {kustomize.toolkit.fluxcd.io/prune: disabled}\ndata:\n  l"),
         ),
         "apps/old.yaml": twice_wrong,
+        "cluster/source.yaml": source("GitRepository", "flux-system", ref={"branch": "main"}),
         "apps/claim.yaml": claim("1Gi"),
         "cluster/batch.yaml": kustomization("batch", "  postBuild: {substituteFrom: [{kind: Secret, name: token}]}\n"),
         "cluster/token.yaml": token("old-hunter2"),
@@ -159,6 +161,9 @@ def update(tmp_path_factory):
         "apps/orders.yaml": edited(deployment("orders"), (":1.4", ":latest")),
         "infra/other-crd.yaml": edited(base["infra/other-crd.yaml"], ("name: v1", "name: v2")),
         "infra/tenant.yaml": TENANT.partition("---")[0],
+        "apps/exported.yaml": edited(config_map("exported"), ("web", "web\n  uid: 6a1f0c1e")),
+        "apps/limits.yaml": edited(config_map("limits"), ("web", "web\n  resourceVersion: '7'")),
+        "cluster/source.yaml": source("GitRepository", "flux-system", ref={"branch": "next"}),
     }
     return Checked(write_files(root, changes), "--base", "main")
 
@@ -167,12 +172,18 @@ def test_an_update_shows_what_the_server_refuses_only_then(update):
     # The claim may grow, the policy is gone, and the tenant has lost its role.
     assert update.codes("findings") == [
         ("deadlock", "early"),
+        ("exported", "limits"),
         ("forbidden", "notes"),
         ("immutable", "vault"),
         ("invalid", "dumps.example.com"),
         ("unknown-field", "old"),
     ]
     assert "storedVersions" in update.in_file("infra/other-crd.yaml")[0]["message"]
+
+
+def test_an_exported_uid_is_a_warning_and_a_new_branch_of_a_source_is_unchecked(update):
+    assert [update.line_of(each) for each in update.in_file("apps/exported.yaml", "warnings")] == ["  uid: 6a1f0c1e"]
+    assert ("not-expanded", "flux-system") in update.codes("unchecked")
 
 
 def test_a_refusal_shows_neither_the_old_secret_nor_the_new(update):
@@ -295,6 +306,7 @@ def test_whatever_cannot_be_known_is_listed_with_its_reason(hard_cases):
         ("addresses", "dns"),
         ("no-crd", "foreign"),
         ("no-crd", "negative"),
+        *(("not-rendered", f"flux-system/{name}") for name in ("jobs", "site", "tools")),
         ("skipped", "flux-system/elsewhere"),
         ("unknown-value", "counts"),
         ("unknown-value", "enum"),

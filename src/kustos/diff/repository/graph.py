@@ -1,11 +1,10 @@
 """Mistakes that show only when a repository's Kustomizations and their objects are seen together."""
 
 import contextlib
-import difflib
 import enum
 import graphlib
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,19 +13,26 @@ from kustos.api.errors import InvalidAnnotation
 from kustos.api.extensions import LIMIT_TO_NAMESPACE, confined_to, extensions_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json
+from kustos.api.names import GROUP
 from kustos.api.objects import DesiredObject, Mark
-from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
+from kustos.api.refs import CRD_KIND, KUSTOMIZATION_KIND, ObjectRef
 from kustos.api.scopes import Scopes
 from kustos.apply.confine import confine_object
 from kustos.charts.install import Role
+from kustos.charts.model import RELEASE_KIND
+from kustos.diff.repository.absences import Absences, hint_among, hint_for
 from kustos.diff.repository.catalog import BOOTSTRAP
+from kustos.diff.repository.references import unmet_references
 from kustos.diff.repository.unit import Place, Unit
 
 Field = tuple[str | int, ...]
 
+_KUSTOMIZATION_CRD = ObjectRef("", f"kustomizations.{GROUP}", *CRD_KIND)
+
 
 class Rule(enum.StrEnum):
     MISSING_DEPENDENCY = "missing-dependency"
+    MISSING_SOURCE = "missing-source"
     CYCLE = "dependency-cycle"
     UNKNOWN_FIELD = "unknown-field"
     OLD_VERSION = "old-api-version"
@@ -50,22 +56,23 @@ class Finding:
     """False where the cluster, or a part of the repository that was not rendered, may put it right."""
 
 
-def graph_findings(units: Sequence[Unit]) -> list[Finding]:
-    """Returns what is wrong with the result of a walk. It reads nothing else, and changes nothing."""
+def graph_findings(units: Sequence[Unit], base: Sequence[Unit] = ()) -> list[Finding]:
+    """Returns what is wrong with the result of a walk. The walk of a `base` makes more of that certain."""
     objects: defaultdict[str, list[DesiredObject]] = defaultdict(list)
     for unit in units:
         objects[unit.target_cluster] += unit.objects
         for release in unit.releases:
             objects[release.cluster] += release.objects
     scopes = {cluster: Scopes(each) for cluster, each in objects.items()}
-    complete = not any(unit.failure or unit.skipped or unit.unexpanded for unit in units)
+    absences = Absences(units, base)
     named = [unit for unit in units if unit.kustomization.metadata.name]
     return [
-        *_dependencies(named, objects, complete),
+        *_dependencies(named, objects, absences),
+        *_references(units, base, absences),
         *_cycles(named),
-        *_fields(units),
+        *_fields(units, objects),
         *_annotations(named),
-        *(each for unit in named for each in _substitutions(unit, objects[unit.cluster], complete)),
+        *(each for unit in named for each in _substitutions(unit, objects[unit.cluster], absences)),
         *(each for unit in units for each in _namespaces(unit, scopes[unit.target_cluster])),
         *_owners(units, scopes),
     ]
@@ -76,27 +83,33 @@ def _about(unit: Unit, rule: Rule, message: str, field: Field, *, certain: bool 
     return Finding(rule, holder, unit.kustomization.ref, holder.masker.mask(message), field, certain)
 
 
-def _hint(wrong: str, known: Iterable[str]) -> str:
-    return "".join(f"; did you mean {each}?" for each in difflib.get_close_matches(wrong, list(known), 1, 0.85))
-
-
 def _dependencies(
-    units: Sequence[Unit], objects: Mapping[str, list[DesiredObject]], complete: bool
+    units: Sequence[Unit], objects: Mapping[str, list[DesiredObject]], absences: Absences
 ) -> Iterator[Finding]:
-    known = {Place("", BOOTSTRAP)} | {
-        Place(cluster, each.ref.key)
-        for cluster, group in objects.items()
-        for each in group
-        if each.ref.group_kind == KUSTOMIZATION_KIND
-    }
+    known = {(cluster, each.ref) for cluster, group in objects.items() for each in group}
+    known.add(("", ObjectRef(*BOOTSTRAP, *KUSTOMIZATION_KIND)))
     for unit in units:
         for index, key in enumerate(unit.kustomization.dependency_keys):
-            if Place(unit.cluster, key) not in known:
-                others = {each.key for each in known if each.cluster == unit.cluster} - {unit.kustomization.key}
-                namesakes = sorted(str(each) for each in others if each.name == key.name)
-                hint = f"; did you mean {namesakes[0]}?" if namesakes else _hint(str(key), map(str, others))
+            wanted = ObjectRef(*key, *KUSTOMIZATION_KIND)
+            if (unit.cluster, wanted) not in known:
+                others = {ref for cluster, ref in known if cluster == unit.cluster} - {unit.kustomization.ref}
+                hint = hint_among(wanted, others)
                 message = f"it depends on {key}, which is not in the repository{hint}"
-                yield _about(unit, Rule.MISSING_DEPENDENCY, message, ("spec", "dependsOn", index), certain=complete)
+                certain = absences.is_complete or absences.is_mistake(unit.cluster, wanted, hint)
+                variables = (unit.parent or unit).variables
+                if "${" in str(key) and (variables.absent or variables.unreadable):
+                    certain = False
+                yield _about(unit, Rule.MISSING_DEPENDENCY, message, ("spec", "dependsOn", index), certain=certain)
+
+
+def _references(units: Sequence[Unit], base: Sequence[Unit], absences: Absences) -> Iterator[Finding]:
+    for each, certain in unmet_references(units, base, absences):
+        if each.wanted.group_kind == RELEASE_KIND:
+            rule, text = Rule.MISSING_DEPENDENCY, f"it depends on {each.wanted}, which is not in the repository"
+        else:
+            rule, text = Rule.MISSING_SOURCE, f"its source {each.wanted} is not in the repository"
+        holder = each.unit if each.is_of_release else each.unit.parent or each.unit
+        yield Finding(rule, holder, each.referrer, holder.masker.mask(text + each.hint), each.field, certain)
 
 
 def _cycles(units: Sequence[Unit]) -> Iterator[Finding]:
@@ -154,19 +167,27 @@ def _way_back(goal: Unit, starts: list[Unit], waits: Mapping[Unit, list[Unit]]) 
     return []
 
 
-def _fields(units: Sequence[Unit]) -> Iterator[Finding]:
-    schema = kustomization_schema()
+def _served(objects: Sequence[DesiredObject]) -> dict[str, Json]:
+    """Returns the schema of each version of Kustomization. A repository may bring an older or a newer CRD than ours."""
+    crd = next((each.decode() for each in objects if each.ref == _KUSTOMIZATION_CRD), {})
+    with contextlib.suppress(LookupError, TypeError):
+        return {each["name"]: each["schema"]["openAPIV3Schema"] for each in crd["spec"]["versions"] if each["served"]}
+    return {"v1": kustomization_schema()}
+
+
+def _fields(units: Sequence[Unit], objects: Mapping[str, list[DesiredObject]]) -> Iterator[Finding]:
+    served = {cluster: _served(each) for cluster, each in objects.items()}
     for unit in units:
+        schemas = served[unit.target_cluster]
         for each in unit.objects:
             if each.ref.group_kind != KUSTOMIZATION_KIND or each.marks & Mark.IGNORE:
                 continue
-            if each.version != "v1":
-                yield Finding(
-                    Rule.OLD_VERSION, unit, each.ref, f"only v1 is served, not {each.version}", ("apiVersion",)
-                )
+            if each.version not in schemas:
+                message = f"only {' or '.join(schemas)} is served, not {each.version}"
+                yield Finding(Rule.OLD_VERSION, unit, each.ref, message, ("apiVersion",))
                 continue
             obj = {key: value for key, value in each.decode().items() if key != "sops"}
-            for field, hint in _unknown_fields(obj, schema, ()):
+            for field, hint in _unknown_fields(obj, schemas[each.version], ()):
                 name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in field)[1:]
                 yield Finding(
                     Rule.UNKNOWN_FIELD, unit, each.ref, unit.masker.mask(f"unknown field {name}{hint}"), field
@@ -182,7 +203,7 @@ def _unknown_fields(value: Any, schema: Json, field: Field) -> Iterator[tuple[Fi
             if name in known:
                 yield from _unknown_fields(item, known[name], (*field, name))
             else:
-                yield (*field, name), _hint(name, known)
+                yield (*field, name), hint_for(name, known)
 
 
 def _annotations(units: Sequence[Unit]) -> Iterator[Finding]:
@@ -193,19 +214,21 @@ def _annotations(units: Sequence[Unit]) -> Iterator[Finding]:
             yield _about(unit, Rule.BAD_ANNOTATION, str(error), ("metadata", "annotations"))
 
 
-def _substitutions(unit: Unit, objects: Sequence[DesiredObject], complete: bool) -> Iterator[Finding]:
+def _substitutions(unit: Unit, objects: Sequence[DesiredObject], absences: Absences) -> Iterator[Finding]:
     ks = unit.kustomization
     for index, each in enumerate(ks.spec.post_build.substitute_from if ks.spec.post_build else ()):
-        name = f"{each.kind}/{each.name}"
+        name, holder = f"{each.kind}/{each.name}", ObjectRef(ks.key.namespace, each.name, "", each.kind)
         if each.optional:
             continue
         if name in unit.variables.absent:
-            if any(_may_make(obj, ObjectRef(ks.key.namespace, each.name, "", each.kind)) for obj in objects):
+            if any(_may_make(obj, holder) for obj in objects):
                 continue
             message = f"it takes variables from {name}, which the repository does not have in {ks.key.namespace}"
             # Secrets are often made by hand, and `--var` says that the cluster holds variables.
-            certain = complete and each.kind == "ConfigMap" and not unit.variables.given
-        elif any(obj.ref == (ks.key.namespace, each.name, "", each.kind) for obj in unit.objects) and unit.parent:
+            certain = absences.is_complete and each.kind == "ConfigMap" and not unit.variables.given
+            hint = hint_among(holder, (obj.ref for obj in objects if obj.ref.namespace == holder.namespace))
+            message, certain = message + hint, certain or absences.is_mistake(unit.cluster, holder, hint)
+        elif any(obj.ref == holder for obj in unit.objects) and unit.parent:
             message, certain = f"it takes variables from {name}, which it must first apply itself", False
         else:
             continue

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kustos.api.meta import Key
 from kustos.api.names import SOURCE_GROUP
-from kustos.api.refs import KUSTOMIZATION_KIND
-from kustos.charts.model import RELEASE_KIND
+from kustos.api.refs import ObjectRef
 from kustos.diff.notices import Level, Notice
 from kustos.diff.repository.graph import Finding, Rule, graph_findings
 from kustos.diff.repository.unit import Unit
 
+REPOINTED = "it points elsewhere now, and what is there was not fetched"
 _ADDRESS = ("url", "ref", "endpoint", "bucketName", "prefix")
 
 
@@ -28,9 +27,8 @@ def _own(unit: Unit) -> Iterator[Notice]:
         yield from (Notice(Level.WARNING, release.title, each) for each in release.warnings)
         yield Notice(Level.SKIPPED, release.title, release.unchecked and f"unchecked: {release.unchecked}")
         yield Notice(Level.ERROR, release.title, release.failure)
-        for each in release.objects:
-            if each.ref.group_kind in (KUSTOMIZATION_KIND, RELEASE_KIND):
-                yield Notice(Level.SKIPPED, release.title, f"{each.ref} comes from a chart, and is not followed")
+        for each in release.unfollowed:
+            yield Notice(Level.SKIPPED, release.title, f"{each.ref} comes from a chart, and is not followed")
 
 
 def notices_between(base: list[Unit], head: list[Unit], base_name: str) -> list[Notice]:
@@ -51,10 +49,10 @@ def notices_between(base: list[Unit], head: list[Unit], base_name: str) -> list[
         for each in before
         if each.level is not Level.WARNING and each.subject not in unknown_now
     ]
-    notices += _repointed(base, head)
+    notices += [Notice(Level.SKIPPED, str(ref), REPOINTED) for _, ref in repointed(base, head)]
     known = {_identity(each) for each in graph_findings(base)}
     failures = {unit.failure for unit in head}
-    for each in graph_findings(head):
+    for each in graph_findings(head, base):
         if each.rule is Rule.BAD_ANNOTATION and each.message in failures:
             continue
         if _identity(each) not in known:
@@ -64,27 +62,25 @@ def notices_between(base: list[Unit], head: list[Unit], base_name: str) -> list[
     return sorted(notices, key=lambda each: -list(Level).index(each.level))
 
 
-def _repointed(base: list[Unit], head: list[Unit]) -> Iterator[Notice]:
-    """Yields a notice for each source whose address has changed.
+def repointed(base: list[Unit], head: list[Unit]) -> Iterator[tuple[Unit, ObjectRef]]:
+    """Yields each source whose address the branch changes, with the unit that renders it.
 
     A folder stands for a source whatever its branch or tag, so a change of those would seem to do nothing.
     """
-    before, after = _addresses(base), _addresses(head)
+    before = {(unit.target_cluster, ref): address for unit, ref, address in _addresses(base)}
     used = {(unit.cluster, *unit.kustomization.source_key) for unit in head if not unit.skipped}
-    for (cluster, kind, key), address in after.items():
+    for unit, ref, address in _addresses(head):
         # A chart's OCIRepository is fetched, but no GitRepository or Bucket ever is.
-        in_use = kind in ("GitRepository", "Bucket") or (cluster, kind, key) in used
-        if in_use and before.get((cluster, kind, key), address) != address:
-            yield Notice(Level.SKIPPED, f"{kind}/{key}", "it points elsewhere now, and what is there was not fetched")
+        in_use = ref.kind in ("GitRepository", "Bucket") or (unit.target_cluster, ref.kind, ref.key) in used
+        if in_use and before.get((unit.target_cluster, ref), address) != address:
+            yield unit, ref
 
 
-def _addresses(units: list[Unit]) -> dict[tuple[str, str, Key], list[object]]:
-    return {
-        (unit.target_cluster, each.ref.kind, each.ref.key): [spec.get(name) for name in _ADDRESS]
-        for unit in units
-        for each in unit.objects
-        if each.ref.group == SOURCE_GROUP and isinstance(spec := each.decode().get("spec"), dict)
-    }
+def _addresses(units: list[Unit]) -> Iterator[tuple[Unit, ObjectRef, list[object]]]:
+    for unit in units:
+        for each in unit.objects:
+            if each.ref.group == SOURCE_GROUP and isinstance(spec := each.decode().get("spec"), dict):
+                yield unit, each.ref, [spec.get(name) for name in _ADDRESS]
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:
