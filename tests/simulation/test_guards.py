@@ -16,6 +16,7 @@ SHOP, IN_SHOP = namespace("shop"), config_map("prices", "shop")
 WIDGETS, WIDGET = crd("Widget"), custom("Widget", "w")
 TEAM = kustomization("team", namespace="shop", serviceAccountName="tenant")
 LIMIT, CONFINED = "kustos/prune-limit", {"kustos/limit-to-namespace": "true"}
+PROTECTED = {"kustos/protect": "ConfigMap"}
 
 
 def deleted(world, *objects):
@@ -179,6 +180,84 @@ def test_a_prune_over_the_limit_waits_for_approval(world):
         world.approve(ROOT)
         world.run()
     assert deleted(world, A, B)
+
+
+def test_a_typo_in_the_protected_kinds_stops_a_finalization(world):
+    world.commit(root=[OLD], old=[A])
+    world.edit(OLD, {"kustos/protect": "ConfigMaps"})
+    world.commit(root=[], old=None)
+    assert deleted(world, OLD)
+    assert "names ConfigMaps" in world.condition(OLD)["message"]
+    world.edit(OLD, {"kustos/protect": "Secret"})
+    world.run()
+    assert deleted(world, OLD, A)
+
+
+def test_what_a_person_keeps_does_not_go_with_the_parents_namespace(world):
+    world.commit(root=[SHOP, kustomization("old", annotations=PROTECTED)], old=[IN_SHOP])
+    world.commit(root=[], old=None)
+    for _ in range(2):
+        if world.live(OLD):
+            world.approve(OLD, keep=True)
+        world.run()
+    assert deleted(world, OLD)
+    assert (world.live(OLD), world.deferral(ROOT)) == (None, "HasContents")
+
+
+def test_a_namespace_waits_for_the_guard_of_a_deleted_kustomization_that_lives_in_it(world):
+    resident = kustomization("team", namespace="shop", annotations=PROTECTED)
+    world.commit(root=[OLD, NEW], old=[SHOP], new=[])
+    world.commit(new=[resident], team=[IN_SHOP])
+    world.commit(old=[], new=[], team=None)
+    assert deleted(world, resident)
+    assert world.deferral(OLD) == "HasContents"
+    for _ in range(2):
+        if world.live(resident):
+            world.approve(resident)
+        world.run()
+    assert deleted(world, resident, IN_SHOP, SHOP)
+
+
+def test_the_end_of_a_doubt_waits_for_the_window(world):
+    world.commit(root=[OLD, NEW], old=[A, B], new=[])
+    world.commit(old=[B], new=[TYPO])
+    world.edit(OLD, {"kustos/windows": "2 * * * * 5m UTC"})
+    world.commit(new=[])
+    assert deleted(world)
+    world.run(60)
+    assert deleted(world, A)
+
+
+def test_a_finalization_says_that_it_waits_for_a_dependant(world):
+    world.commit(root=[OLD, kustomization("new", annotations=PROTECTED, depends_on=[OLD])], old=[A], new=[B])
+    world.commit(root=[], old=None, new=None)
+    world.run(15)
+    assert deleted(world, OLD, NEW)
+    assert "flux/new depends on it" in world.condition(OLD)["message"]
+    world.run(TIMEOUT + 30)
+    assert deleted(world, OLD, NEW, A)
+
+
+def test_another_tenants_dependant_does_not_hold_up_a_finalization(world):
+    world.commit(root=[*tenant("shop"), OLD], old=[A], team=[IN_SHOP])
+    world.api.put(kustomization("team", None, "shop", PROTECTED, [OLD], serviceAccountName="tenant"))
+    world.run()
+    world.api.delete(address_of(TEAM))
+    world.commit(root=tenant("shop"), old=None)
+    world.run(5)  # A restart begins the wait again.
+    assert deleted(world, OLD, A)
+
+
+def test_a_revert_brings_back_a_guarded_tenant_under_a_parent_that_has_gone(world):
+    team = kustomization("team", None, "shop", PROTECTED, serviceAccountName="tenant")
+    folders = {"root": [*tenant("shop"), OLD], "old": [team], "team": [IN_SHOP]}
+    world.commit(**folders)
+    world.commit(root=[], old=None, team=None)
+    world.run(TIMEOUT)
+    world.commit(**folders)
+    assert deleted(world, OLD, team)
+    assert "deletionTimestamp" not in world.live(team)["metadata"]
+    assert world.inventory(team) == {"shop_prices__ConfigMap"}
 
 
 def test_a_revert_brings_back_a_kustomization_whose_objects_await_approval(world):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kustos.api.extensions import APPROVE_PRUNE
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import PRUNE_DEFERRED, READY, SOURCE_GROUP
-from kustos.api.prune_record import approval_token, awaiting_approval
+from kustos.api.prune_record import KEEP_PREFIX, approval_token, awaiting_approval
 from kustos.controller.manager.wiring import Controller
 from kustos.controller.settings import Settings
 from kustos.kube.client import Cluster
@@ -105,11 +105,11 @@ class World:
         self.api.put(obj | ({"spec": obj["spec"] | spec} if spec else {}))
         self.note(f"edit {address_of(obj)}: {annotations or ''} {spec or ''}")
 
-    def approve(self, target):
+    def approve(self, target, *, keep=False):
         """Does what `kustos approve` does. Returns the inventory ids that it approves."""
         ks = decode(self.api.objects[_address(target)], type=Kustomization)
         if ids := [ref.id for ref in awaiting_approval(ks)]:
-            self.edit(target, {APPROVE_PRUNE: approval_token(ks.metadata.uid, ids)})
+            self.edit(target, {APPROVE_PRUNE: KEEP_PREFIX * keep + approval_token(ks.metadata.uid, ids)})
         return ids
 
     def crash(self, *, after_writes=0, downtime=0):

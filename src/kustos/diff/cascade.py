@@ -15,8 +15,8 @@ from kustos.diff.preview import removals
 from kustos.diff.siblings import LocalLookahead
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError
+from kustos.prune.children import objects_of
 from kustos.prune.gather import FactFinder, PruneOptions
-from kustos.prune.neighbours import objects_of
 from kustos.prune.rules import decide, why_disabled
 
 TenantOf = Callable[[Kustomization], Awaitable[TenantClient]]

@@ -14,7 +14,7 @@ from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
 from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.diff.notices import Level, Notice
 from kustos.diff.repository.catalog import decoded
-from kustos.prune.neighbours import objects_of
+from kustos.prune.children import objects_of
 from kustos.prune.outlook import Outlook, Want
 
 # Returns None for a Kustomization whose files are not in the local folder. Raises ReconcileError.

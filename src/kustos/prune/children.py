@@ -9,7 +9,6 @@ from kustos.api.prune_record import Cause, prune_record
 from kustos.api.refs import NAMESPACE_KIND, RBAC_GROUP, ObjectRef
 from kustos.apply.contents import Container, containers_of
 from kustos.cache.kustomizations import LOCAL, cluster_of
-from kustos.prune.neighbours import objects_of
 
 
 def has_work_left(child: Kustomization) -> bool:
@@ -49,6 +48,15 @@ def containers_used_by(child: Kustomization) -> set[Container]:
     """Returns the namespaces and kinds in which a child has objects in the controller's own cluster."""
     refs = objects_of(child) if cluster_of(child) == LOCAL else ()
     return {container for ref in refs for container in containers_of(ref)}
+
+
+def objects_of(ks: Kustomization) -> Iterator[ObjectRef]:
+    """Yields the objects of an inventory, less the entries that cannot be parsed."""
+    for entry in ks.status.entries:
+        try:
+            yield ObjectRef.parse(entry.id)
+        except ValueError:
+            continue
 
 
 def _is_account(subject: Json, binding_namespace: str, namespace: str, account: str) -> bool:

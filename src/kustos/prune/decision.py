@@ -27,6 +27,8 @@ class Release:
     warn: bool = False
     # False where the object is not left behind at all: the source still lists it, or it is someone else's.
     left_behind: bool = True
+    # True where the object is to be marked `prune: disabled`, so that no Namespace or CRD takes it along later.
+    mark: bool = False
 
 
 @dataclass(frozen=True)

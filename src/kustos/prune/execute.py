@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kustos.api.masking import Masker
 from kustos.api.meta import Key
-from kustos.api.names import OWNER_NAME, OWNER_NAMESPACE
+from kustos.api.names import GROUP, OWNER_NAME, OWNER_NAMESPACE
 from kustos.api.pointer import pointer
 from kustos.apply.batch import for_each
 from kustos.apply.execute import CONFLICT_ATTEMPTS, masked_refusal
@@ -54,6 +54,20 @@ async def relabel(writer: Writer, candidate: Candidate, new_owner: Key) -> None:
         path = pointer("metadata", "labels", label)
         operations += {"op": "test", "path": path, "value": old}, {"op": "add", "path": path, "value": new}
     await writer.patch(candidate.resource, candidate.ref.key, list(operations))
+
+
+async def opt_out(writer: Writer, candidates: Sequence[Candidate], concurrency: int) -> None:
+    """Labels objects with `prune: disabled`. The next apply of such an object removes the label again."""
+
+    async def label(candidate: Candidate) -> None:
+        assert candidate.resource
+        operations = [
+            {"op": "test", "path": "/metadata/uid", "value": candidate.uid},
+            {"op": "add", "path": pointer("metadata", "labels", f"{GROUP}/prune"), "value": "disabled"},
+        ]
+        await writer.patch(candidate.resource, candidate.ref.key, list(operations))
+
+    await for_each(candidates, label, concurrency)
 
 
 async def _delete_if_still_ours(writer: Writer, candidate: Candidate, facts: PruneFacts) -> Candidate | None:

@@ -18,6 +18,7 @@ from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import ApiError
 from kustos.kube.resource import KUSTOMIZATIONS, Resource
+from kustos.prune.children import has_work_left, is_stuck, objects_of
 from kustos.prune.facts import Candidate, Claims, Other
 from kustos.prune.outlook import Outlook, Routes, Unrenderable, Want
 from kustos.prune.stale import is_same_object
@@ -103,8 +104,10 @@ class Neighbours:
         me, going, found = self._ks, {self._ks.key, *(each.key for each in leaving)}, []
         local_namespace = candidate.ref.group_kind == NAMESPACE_KIND and cluster_of(me) == LOCAL
         for other in self._kustomizations.holders_in(cluster_of(me), candidate.container):
-            # One that lives in the namespace goes with it, unless a third one applies it, which then holds.
-            if other.key in going or (local_namespace and other.key.namespace == candidate.ref.name):
+            # One that lives in the namespace goes with it, unless a third one applies it, which then holds. Once the
+            # third one has deleted it, it holds until it has met its own guards.
+            lives_there = local_namespace and other.key.namespace == candidate.ref.name
+            if other.key in going or (lives_there and not _has_guards_to_meet(other)):
                 continue
             # It may in turn be keeping something for this Kustomization, which must not become a deadlock.
             waits_for_me = short_hash(me.key) in prune_record(other).children
@@ -196,13 +199,9 @@ def entries_left_to(ks: Kustomization, kustomizations: KustomizationCache) -> di
     return entries
 
 
-def objects_of(ks: Kustomization) -> Iterable[ObjectRef]:
-    """Yields the objects of an inventory, less the entries that cannot be parsed."""
-    for entry in ks.status.entries:
-        try:
-            yield ObjectRef.parse(entry.id)
-        except ValueError:
-            continue
+def _has_guards_to_meet(ks: Kustomization) -> bool:
+    """Whether it has been deleted, is going to delete its objects, and has not merely been denied that."""
+    return ks.is_deleting and has_work_left(ks) and not is_stuck(ks)
 
 
 def _raises_doubt(sibling: Unrenderable, earlier: Deferral | None, left_after: Position | None) -> bool:

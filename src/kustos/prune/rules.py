@@ -20,7 +20,7 @@ Rule = Callable[[Candidate, PruneFacts], Release | Defer | None]
 
 # The API server refuses to delete these.
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public")
-_KEPT_ON_REQUEST = Release("`kustos approve --keep` has left it running")
+_KEPT_ON_REQUEST = Release("`kustos approve --keep` has left it running", mark=True)
 _DATA_KINDS = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"), NAMESPACE_KIND, CRD_KIND, KUSTOMIZATION_KIND)
 
 

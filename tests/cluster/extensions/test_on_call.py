@@ -68,5 +68,9 @@ def test_a_protected_kind_waits_and_can_be_kept_while_a_generated_object_rotates
     assert present(api) == ""
     kustos("approve", "app", "--keep")
     assert (len(app.inventory), api.names("Secret")) == (1, {"s"})
+    assert api.get("Secret", "s")["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/prune"] == "disabled"
+    app.source.commit(release(2, "s.yaml"))
+    app.wait_ready()
+    assert "kustomize.toolkit.fluxcd.io/prune" not in api.get("Secret", "s")["metadata"]["labels"]
     app.annotate({"kustos/protect": "Secrets"})
     app.wait_reason("InvalidAnnotation", "kustos/protect names Secrets")

@@ -7,7 +7,7 @@ import pytest
 from kustos.api.extensions import PruneLimit
 from kustos.api.meta import Key
 from kustos.api.objects import Mark
-from kustos.api.prune_record import Cause, approval_token
+from kustos.api.prune_record import KEEP_PREFIX, Cause, approval_token
 from kustos.prune.decision import Patience
 from kustos.prune.facts import Claims, Contents, Guard, Other
 from kustos.prune.rules import decide, is_released, why_disabled
@@ -271,8 +271,19 @@ class TestPruneLimit:
 
 def test_what_a_preview_lists():
     kept, taken, going = candidate("kept", marks=Mark.KEEP), candidate("t", None), candidate("g", terminating=True)
-    decision = decide(facts(A, B, C, kept, taken, going, needed_by={B.ref: [OTHER]}, claims=Claims({C.ref: [OTHER]})))
-    assert (decision.eventually_deleted, set(decision.kept)) == ([A, B], {C.ref, kept.ref})
+    system, again = namespace("default"), candidate("again")
+    claims = Claims({C.ref: [OTHER]}, wanted_again={again.ref})
+    decision = decide(facts(A, B, C, kept, taken, going, system, again, needed_by={B.ref: [OTHER]}, claims=claims))
+    assert decision.eventually_deleted == [A, B]
+    assert set(decision.held_back) == {C.ref, system.ref, again.ref}
+    assert set(decision.kept) == {*decision.held_back, kept.ref}
+
+
+def test_only_what_a_person_keeps_is_marked():
+    opted_out = candidate("opted-out", marks=Mark.KEEP)
+    decision = decide(facts(A, opted_out, guard=guard("0", approval=KEEP_PREFIX + token(A))))
+    assert {each: why.mark for each, why in decision.release.items()} == {A: True, opted_out: False}
+    assert decision.out_of == 0
 
 
 @pytest.mark.parametrize(

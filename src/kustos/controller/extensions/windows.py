@@ -18,6 +18,8 @@ from kustos.scheduler import Priority, Requeue
 
 # The wall clock can jump, so a long wait is taken in steps.
 LONGEST_STEP = 600.0
+# A revision can end these deferrals, and so delete objects, although it leaves the render as it is.
+_ENDED_BY_A_REVISION = (Cause.HOLDS_DATA, Cause.SIBLING_BROKEN, Cause.TRANSFERRING)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class WindowGate:
             return None
         # A revision that changes no object has nothing to wait for, and dependants wait for it to be applied.
         last = change_log(request.kustomization).newest
-        would_prune = any(each.cause is Cause.HOLDS_DATA for each in record.deferrals)
+        would_prune = any(each.cause in _ENDED_BY_A_REVISION for each in record.deferrals)
         if last and last.healthy and not last.failed and not would_prune:
             with contextlib.suppress(ReconcileError):
                 desired = await self.render.build(request, revision)

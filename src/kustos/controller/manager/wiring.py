@@ -178,7 +178,7 @@ class Controller:
             Reconciler(source, render, apply, prune, termination, health, clusters, peers),
             Planner(source, render, prune, clusters, settings),
             Mender(source, render, clusters, settings),
-            Finalizer(prune, clusters, peers, waiters),
+            Finalizer(prune, clusters, peers, waiters, settings.default_service_account),
             self._recorder,
             settings,
             clock,

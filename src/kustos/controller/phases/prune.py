@@ -24,7 +24,7 @@ from kustos.controller.reporting.reporter import QUIET_DEFERRALS, Reporter
 from kustos.kube.errors import KubeError
 from kustos.prune.aftermath import deferred_by_entry, next_baseline, next_record
 from kustos.prune.decision import Defer, PruneDecision
-from kustos.prune.execute import Deletions, delete, relabel
+from kustos.prune.execute import Deletions, delete, opt_out, relabel
 from kustos.prune.failures import as_error
 from kustos.prune.gather import FactFinder, Gathered, baseline_of
 from kustos.prune.outlook import Outlook
@@ -102,6 +102,9 @@ class PrunePhase:
         approval = ks.metadata.annotation(APPROVE_PRUNE)
         if approval and not facts.claims.unknown:
             await report.spend(APPROVE_PRUNE, approval)  # Before it is used, and also one that fits nothing.
+
+        if kept := [each for each, why in decision.release.items() if why.mark]:
+            await opt_out(await report.write_ahead(cluster.client, {}), kept, self._finder.options.concurrency)
 
         deletions = Deletions(decision.delete)
         if any(not each.terminating for each in decision.delete):

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from kustos.api.errors import ReconcileError
+from kustos.api.extensions import PROTECT, extensions_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import FINALIZER, Reason
 from kustos.api.prune_record import Cause, deferred_entries
@@ -11,6 +12,7 @@ from kustos.api.refs import describe_entry
 from kustos.controller.cache.peers import Peers
 from kustos.controller.cache.state import Wait
 from kustos.controller.cache.wakeups import WakeOn
+from kustos.controller.extensions.wait_for import RequireKinds
 from kustos.controller.inputs.clusters import ClusterConnection, Clusters
 from kustos.controller.model import Failed, Finalized, Outcome, Pruned, ReconcileRequest, Waiting
 from kustos.controller.phases.dependencies import cycle_through
@@ -36,6 +38,7 @@ class Finalizer:
     clusters: Clusters
     peers: Peers
     waiters: Waiters
+    default_account: str
 
     async def finalize(self, request: ReconcileRequest, report: Reporter) -> Outcome:
         """Deletes what nobody else wants. What is not known yet delays it, and is never a reason to leave."""
@@ -51,6 +54,7 @@ class Finalizer:
             return _abandon(ks, problem, report) if waited >= KUBECONFIG_WAIT else Failed(ReconcileError(problem))
 
         async with self.clusters.connect(ks, request.work) as cluster:
+            await RequireKinds(extensions_of(ks).protect, PROTECT).check_inventory(ks, cluster)
             async with request.state.writing:
                 pruned = await self.prune.run(request, cluster, None, {}, report)
             report.pruned(pruned)
@@ -69,16 +73,30 @@ class Finalizer:
         """Lets the Kustomizations that depend on this one, and are deleted with it, delete their objects first."""
         kustomizations = self.peers.kustomizations
         dependants = [each for each in kustomizations.dependants_of(ks.key) if not _has_done_its_part(each)]
+        if waited >= BRIEF_WAIT:
+            # Any tenant can write `dependsOn`, and must not be able to hold up another's deletion that way.
+            dependants = [each for each in dependants if not self._is_of_another_tenant(each, ks)]
         if not dependants or waited >= ks.timeout or cycle_through(kustomizations, ks.key):
             return None
-        if any(each.is_deleting for each in dependants):
-            delay = ks.timeout - waited
+        wake_on = WakeOn({each.key: each for each in dependants}, any_change=True)
+        deleted = sorted(str(each.key) for each in dependants if each.is_deleting)
+        if deleted and waited >= BRIEF_WAIT:
+            message = (
+                f"Its objects are not pruned yet: Kustomization {deleted[0]} depends on it, and is being deleted too."
+                " This ends when that one has deleted its own objects, or after spec.timeout."
+            )
+            requeue = Requeue(ks.timeout - waited, Priority.CHANGE)
+            return Waiting(requeue, Reason.PRUNE_DEFERRED, message, wake_on=wake_on)
+        if deleted:
+            delay = min(ks.timeout, BRIEF_WAIT) - waited
         elif waited < STRAGGLER_WAIT or (waited < BRIEF_WAIT and self.peers.has_busy_ancestor(ks)):
             delay = STRAGGLER_WAIT
         else:
             return None
-        wake_on = WakeOn({each.key: each for each in dependants}, any_change=True)
         return Waiting(Requeue(delay, Priority.CHANGE), wake_on=wake_on)
+
+    def _is_of_another_tenant(self, dependant: Kustomization, ks: Kustomization) -> bool:
+        return dependant.key.namespace != ks.key.namespace and bool(dependant.account(self.default_account))
 
     async def _wait_for_termination(
         self, request: ReconcileRequest, cluster: ClusterConnection, pruned: Pruned, report: Reporter
