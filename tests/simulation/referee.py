@@ -7,7 +7,7 @@ from kustos.api.names import OWNER_NAME, OWNER_NAMESPACE, PRUNE_DEFERRED, REQUES
 from kustos.api.refs import ObjectRef
 from tests.simulation.api_model import Address, containers_of
 from tests.simulation.manifests import OPT_OUT
-from tests.simulation.repository import PRUNE_LIMIT
+from tests.simulation.repository import PROTECT, PRUNE_LIMIT
 from tests.simulation.world import FIXTURES
 
 
@@ -61,8 +61,9 @@ class Referee:
         spec = owner["spec"] if owner else {}
         if not spec.get("prune") or (spec.get("suspend") and "deletionTimestamp" in owner["metadata"]):
             return "its Kustomization does not prune"
-        limit = owner["metadata"].get("annotations", {}).get(PRUNE_LIMIT)
-        return "nobody approved" if limit == "0" and ObjectRef.of(obj).id not in self.approved else None
+        guards = owner["metadata"].get("annotations", {})
+        is_guarded = guards.get(PRUNE_LIMIT) == "0" or guards.get(PROTECT) == obj["kind"]
+        return "nobody approved" if is_guarded and ObjectRef.of(obj).id not in self.approved else None
 
     # Nothing unwanted stays without a stated reason
 

@@ -14,6 +14,7 @@ from tests.simulation.source_model import TYPO
 from tests.support.manifests import namespace
 
 PRUNE_LIMIT, WINDOWS, PLAN = "kustos/prune-limit", "kustos/windows", "kustos/plan"
+PROTECT, DEPENDS_ON = "kustos/protect", "kustos/depends-on"
 # A new child may get some of these.
 ANNOTATIONS = [
     {PRUNE_LIMIT: "0"},
@@ -23,6 +24,8 @@ ANNOTATIONS = [
     {"kustos/drift": "watch"},
     {"kustos/drift": "report"},
     {"kustos/wait-for": "ConfigMap"},
+    {PROTECT: "ConfigMap"},
+    {DEPENDS_ON: "- {apiVersion: v1, kind: ConfigMap, name: obj6}"},
 ]
 
 
@@ -117,7 +120,7 @@ class Repository:
         for folder in (self.root, *self.children):
             folder.broken = False
             folder.spec.pop("suspend", None)
-            for name in (PLAN, WINDOWS):
+            for name in (PLAN, WINDOWS, DEPENDS_ON):
                 folder.annotations.pop(name, None)
             folder.objects = [obj for obj in folder.objects if folder.may_apply(obj) and _needs(obj) <= containers]
 
