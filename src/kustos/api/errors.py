@@ -104,3 +104,10 @@ class InvalidAnnotation(Stalled):
 def describe(error: BaseException) -> str:
     """Returns an error's text. It is never empty, although `str(TimeoutError())` is."""
     return str(error).strip() or type(error).__name__
+
+
+def innermost(error: BaseException) -> BaseException:
+    """Returns the error that an HTTP library has wrapped. The wrappers repeat the URL, whose query may be a secret."""
+    while inner := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        error = inner
+    return error

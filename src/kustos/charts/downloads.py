@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import requests
 
+from kustos.api.errors import innermost
 from kustos.charts.errors import Unavailable
 from kustos.charts.logins import Login
 from kustos.kustomize.remote.urls import redact
@@ -81,10 +82,7 @@ class Downloads:
                         raise Unavailable(f"{redact(url)} is over {MAX_BYTES >> 20} MiB")
                 return Reply(url, response.status_code, response.headers, bytes(body))
         except (requests.RequestException, ValueError) as error:
-            cause: BaseException = error
-            while earlier := cause.__cause__ or cause.__context__:
-                cause = earlier
-            problem = f"cannot fetch from {host or redact(url)}: {redact(str(cause))}"
+            problem = f"cannot fetch from {host or redact(url)}: {redact(str(innermost(error)))}"
             if isinstance(error, requests.ConnectTimeout):
                 self._unreachable[host] = problem
             raise Unavailable(problem) from None

@@ -11,6 +11,7 @@ import yaml
 from yaml.cyaml import CBaseLoader
 
 from kustos.api.objects import DesiredObject, Site
+from kustos.api.pointer import parts_of
 from kustos.check.fields import Trail, value_at
 from kustos.yamlio import YamlError
 from kustos.yamlio.reader import to_utf8
@@ -138,9 +139,9 @@ def _follow(node: yaml.Node, trail: Trail, body: Any) -> tuple[int, int]:
 def _line_setting(patch: yaml.Node | None, trail: Trail, body: Any) -> int:
     """Returns the line in which a patch of either type sets a field, or 0."""
     if isinstance(patch, yaml.SequenceNode):
-        wanted = [str(step).replace("~", "~0").replace("/", "~1") for step in trail]
+        wanted = tuple(map(str, trail))
         for operation in reversed(patch.value):
-            steps = str(_child(operation, "path")).split("/")[1:]
+            steps = parts_of(str(_child(operation, "path")))
             if steps and steps == wanted[: len(steps)] and _child(operation, "op") != "test":
                 return int(operation.start_mark.line) + 1
         return 0

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
+from kustos.api.errors import innermost
 from kustos.kustomize.remote import RemoteError
 from kustos.kustomize.remote.urls import redact
 from kustos.network.blocking import blocking_session
@@ -53,9 +54,7 @@ def _check_redirect(response: requests.Response, **_: object) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    """Returns the innermost error's text. The layers around it repeat the URL, whose query may be a signature."""
-    while inner := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
-        error = inner
+    error = innermost(error)
     if isinstance(error, urllib3.exceptions.IncompleteRead):
         return f"the server closed the connection {error.expected} bytes early"
     return str(error)
