@@ -28,15 +28,3 @@ def eventually(check, timeout=TIMEOUT, what=""):
             raise AssertionError(f"waited {timeout}s for {what or 'a condition'}; last saw {last}")
         time.sleep(pause)
         pause = min(pause * 1.4, 0.3)
-
-
-def consistently(check, seconds=1.0, what=""):
-    """Fails unless `check()` stays truthy. For showing that nothing happens, where no later event could show it."""
-    __tracebackhide__ = True
-    deadline = time.monotonic() + seconds
-    while True:
-        result = check()
-        assert result, f"{what or 'the condition'} stopped holding: {result!r}"
-        if time.monotonic() > deadline:
-            return
-        time.sleep(0.1)

@@ -7,14 +7,15 @@ import socket
 
 import pytest
 
+from tests.support.fault_proxy import FaultProxy
 from tests.support.manifests import config_map, deployment, manifest
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 LEASE = "kustomize-controller-leader-election"
 FILES = {"a.yaml": config_map("a")}
 
 
-def replica(flux, *flags, duration="10m", deadline="9m"):
+def replica(flux, *flags, duration="10m", deadline="9m", **options):
     """By default the lease outlasts the test, so that only a release can hand it over."""
     return flux.start_controller(
         "--enable-leader-election",
@@ -23,6 +24,7 @@ def replica(flux, *flags, duration="10m", deadline="9m"):
         "--leader-election-retry-period=200ms",
         *flags,
         env={"RUNTIME_NAMESPACE": flux.namespace},
+        **options,
     )
 
 
@@ -75,17 +77,19 @@ def test_a_silent_leader_is_replaced_and_writes_no_more(flux, api, fate):
     assert api.names("ConfigMap") == {"b"}
 
 
-def test_a_shard_waits_for_its_own_lease_and_leaves_when_it_is_taken(flux, api):
+def test_a_shard_waits_for_its_own_lease_and_leaves_when_it_is_taken(flux, api, tmp_path):
     name = f"{LEASE}-{hashlib.sha256(b'!shard').hexdigest()[:8]}"
     # The holder's clock is years behind, which must not make its lease look expired.
     held = {"holderIdentity": "other", "leaseDurationSeconds": 600, "renewTime": "2001-01-01T00:00:00.000000Z"}
     api.create(manifest("coordination.k8s.io/v1", "Lease", name, {"spec": held}))
-    controller = replica(flux, "--watch-label-selector=!shard")
-    consistently(lambda: holder(api, name) == "other")
-    api.patch("Lease", name, {"spec": {"holderIdentity": ""}})
-    eventually(lambda: leads(controller, name))
-    api.patch("Lease", name, {"spec": held})
-    assert controller.wait_exit() == 1
+    with FaultProxy(flux.plane, tmp_path) as proxy:
+        controller = replica(flux, "--watch-label-selector=!shard", kubeconfig=proxy.kubeconfig)
+        eventually(lambda: len(proxy.seen(name=name)) >= 3, what="three looks at the lease")
+        assert holder(api, name) == "other"
+        api.patch("Lease", name, {"spec": {"holderIdentity": ""}})
+        eventually(lambda: leads(controller, name))
+        api.patch("Lease", name, {"spec": held})
+        assert controller.wait_exit() == 1
     assert holder(api, name) == "other"
 
 
