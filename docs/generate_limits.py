@@ -81,7 +81,7 @@ def limits() -> str:
             ),
             "The wait for a stage of CRDs, Namespaces or classes to become ready": time(apply.STAGE_TIMEOUT),
             "A dry-run or an apply of one object counts as slow after": time(slow_time.SLOW_OBJECT),
-            "A dry-run ends once it has waited for slow refusals for": time(apply.LONGEST_REFUSALS),
+            "A dry-run ends once it has waited for slow refusals for": time(slow_time.LONGEST_REFUSALS),
             "`AwaitingTermination` becomes a warning after": time(termination.ALERT_AFTER),
             "A prune leaves a kind to its next try after": f"{failures.MOST_TIME_OUTS} time-outs",
             "Kustomizations count as deleted together if they are deleted within": (

@@ -1,16 +1,19 @@
 """A whole apply as a dry-run, for plan mode and `kustos diff`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from kustos.api.clock import Clock
 from kustos.api.objects import DesiredObject
 from kustos.api.refs import CRD_KIND, NAMESPACE_KIND, ObjectRef
 from kustos.apply.batch import for_each
 from kustos.apply.change import Action, ApplyOptions, Change
 from kustos.apply.dry_run import DryRun, Invalid, dry_run
 from kustos.apply.order import sort_key, stages_of
+from kustos.apply.slow_time import LONGEST_REFUSALS, SlowTime
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import ApiError, NoSuchKind
+from kustos.kube.errors import ApiError, KubeError, NoSuchKind
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,12 @@ async def plan(
     new_namespaces: set[str] = set()
     # Whether each version of a kind that the plan itself defines is namespaced.
     new_kinds: dict[tuple[str, str, str], bool] = {}
+    dry_runs = _DryRuns(client, options)
 
     async def check(desired: DesiredObject) -> None:
         ref = desired.ref
         try:
-            result = await dry_run(client, desired, options)
+            result = await dry_runs.of(desired)
         except Invalid as error:
             refusal, kind = error.refusal, (*ref.group_kind, desired.version)
             if not new_kinds.get(kind, True):
@@ -73,3 +77,26 @@ async def plan(
                 for version in spec["versions"]:
                     new_kinds[spec["group"], spec["names"]["kind"], version["name"]] = spec["scope"] == "Namespaced"
     return Plan(changes, sorted(errors), listed)
+
+
+class _DryRuns:
+    """Dry-runs objects, but stops asking about a kind in a namespace once a dead webhook has refused it a few times."""
+
+    def __init__(self, client: TenantClient, options: ApplyOptions) -> None:
+        self._client = client
+        self._options = options
+        self._now = Clock().monotonic
+        self._waited: defaultdict[ObjectRef, SlowTime] = defaultdict(SlowTime)
+        self._outages: dict[ObjectRef, KubeError | None] = {}
+
+    async def of(self, desired: DesiredObject) -> DryRun:
+        alike, started = desired.ref._replace(name=""), self._now()
+        if self._waited[alike].seconds >= LONGEST_REFUSALS:
+            raise Invalid(f"{desired.ref} was not checked, since the server is slow to refuse", self._outages[alike])
+        try:
+            return await dry_run(self._client, desired, self._options)
+        except Invalid as error:
+            if error.inconclusive:
+                self._waited[alike].add(started, self._now())
+                self._outages[alike] = error.refusal
+            raise

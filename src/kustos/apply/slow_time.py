@@ -4,6 +4,8 @@ import math
 
 # An object that takes this long is waiting for a server in trouble, or for a webhook, whose shortest timeout this is.
 SLOW_OBJECT = 1.0
+# A dry-run ends once it has waited this long for slow refusals. Going on would only add lines to the message.
+LONGEST_REFUSALS = 2.0
 
 
 class SlowTime:

@@ -53,6 +53,14 @@ def test_a_few_slow_refusals_end_the_dry_run(flux, api, proxy, dead_webhook):
     assert len({each.name for each in proxy.seen(dry_run=True, namespace=flux.namespace)}) <= 12  # Three rounds.
 
 
+def test_they_end_a_plan_too(flux, proxy, dead_webhook):
+    flux.start_controller("--concurrent-ssa=4", kubeconfig=proxy.kubeconfig)
+    dead_webhook("Fail")
+    app = flux.kustomization(flux.source(MANY), suspend=True, annotations={"kustos/plan": "true"})
+    assert "dead.example.test" in app.wait_reason("PlanFailed", "was not checked", condition="Planned")["message"]
+    assert len({each.name for each in proxy.seen(dry_run=True)}) <= 12
+
+
 def test_the_timeout_ends_an_apply_that_a_webhook_slows_down(flux, api, proxy, dead_webhook):
     flux.start_controller("--concurrent-ssa=4", kubeconfig=proxy.kubeconfig, program=with_constants(IMPATIENT))
     dead_webhook("Ignore")

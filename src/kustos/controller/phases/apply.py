@@ -18,7 +18,7 @@ from kustos.apply.dry_run import DryRun, Invalid, all_invalid, dry_run
 from kustos.apply.execute import delete_for_recreation, execute, migrate_api_version, needs_migration
 from kustos.apply.fingerprint import fingerprint
 from kustos.apply.order import Stage, by_kind, sort_key, stages_of
-from kustos.apply.slow_time import SlowTime
+from kustos.apply.slow_time import LONGEST_REFUSALS, SlowTime
 from kustos.apply.writer import Writer
 from kustos.cache.kustomizations import LOCAL, KustomizationCache
 from kustos.controller.cache.verified import Verified
@@ -34,8 +34,6 @@ from kustos.kube.resource import KUSTOMIZATIONS
 
 STAGE_TIMEOUT = 60.0
 DISCOVERY_LAG = 5.0
-# A dry-run ends once it has waited this long for slow refusals. Going on would only add lines to the message.
-LONGEST_REFUSALS = 2.0
 
 # Adds entries to the inventory and saves it. This is the only source of a Writer.
 WriteAhead = Callable[[TenantClient, Mapping[str, str]], Awaitable[Writer]]
