@@ -63,6 +63,7 @@ def limits() -> str:
             "The size of an encrypted file": size(decrypt.MAX_ENCRYPTED_FILE_BYTES),
             "One Git command or file download for a remote base": time(urls.DEFAULT_TIMEOUT),
             "One call of an exec plugin or of helm": time(build.PROGRAM_SECONDS),
+            "What such a call prints": size(reader.MAX_BYTES),
         },
         "CEL": {
             # The CEL library sets these two.
