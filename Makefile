@@ -6,6 +6,9 @@ IMAGE ?= localhost/kustos:dev
 # Cluster tests mostly wait, so there is one worker more than cores. Each has a control plane of its own.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(8, os.cpu_count() + 1))')
 
+# The tests start Python hundreds of times, and each start would compile kustos anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) --editable
 PYTEST := env PATH="$(BIN):$(CURDIR)/.tools/bin:$$PATH" "$(BIN)/python" -m pytest

@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from collections import defaultdict
+from pathlib import Path
 
 import structlog
 import uvloop
@@ -9,47 +11,33 @@ import uvloop
 from benchmarks.contenders import Process
 from benchmarks.floor import CarefulFloor, Floor
 from benchmarks.rig import fresh_rig
+from benchmarks.table import COLUMNS, print_reading, print_summary, row
 from benchmarks.workloads import WORKLOADS
 
-COLUMNS = {
-    "seconds": "wall s",
-    "requests": "requests",
-    "server_cpu": "API CPU s",
-    "controller_cpu": "own CPU s",
-    "peak_mib": "peak MiB",
-}
+
+def contenders_for(workload, options):
+    contenders = [Process("kustos")]
+    contenders += [Process("peer", options.peer)] if options.peer and workload.has_peer else []
+    contenders += [Floor()] if workload.has_floor else []
+    contenders = [each for each in contenders if each.name in (options.only or [each.name])]
+    return contenders + ([CarefulFloor()] if options.careful and workload.has_floor else [])
 
 
-def row(title, who, cells, notes=""):
-    print(f"{title:<42}{who:<16}{''.join(f'{cell:>11}' for cell in cells)}  {notes}".rstrip(), flush=True)
-
-
-def figures(reading):
-    values = (getattr(reading, column) for column in COLUMNS)
-    return ["-" if not value else f"{value:.0f}" if value >= 100 else f"{value:.3g}" for value in values]
-
-
-def ratios(above, below):
-    pairs = ((getattr(above, column), getattr(below, column)) for column in COLUMNS)
-    return [f"{a / b:.2f}x" if a and b else "-" for a, b in pairs]
-
-
-async def compare(workload, size, contenders):
+async def compare(workload, size, options):
     """True if they all ended in the same cluster state."""
-    readings, states = {}, {}
-    for contender in contenders:
-        async with fresh_rig(contender) as rig:
-            async for title, reading in workload.run(rig, size):
-                readings.setdefault(title, {})[contender.name] = reading
-                row(title, contender.name, figures(reading), "; ".join(f"{k}: {v}" for k, v in reading.notes.items()))
-            states[contender.name] = await rig.end_state()
-    for title, by in readings.items():
-        for above, below in (("peer", "kustos"), ("kustos", "floor"), ("kustos", "careful"), ("peer", "floor")):
-            if above in by and below in by:
-                row(title, f"{above}/{below}", ratios(by[above], by[below]))
-    same = len(set(states.values())) == 1
-    print(f"end state: {'the same' if same else 'DIFFERENT'} {states}\n", flush=True)
-    return same
+    readings, states = defaultdict(lambda: defaultdict(list)), defaultdict(set)
+    # They take turns, so that a slow stretch of the machine falls on all of them.
+    for _ in range(options.runs):
+        for contender in contenders_for(workload, options):
+            async with fresh_rig(contender, options) as rig:
+                async for title, reading in workload.run(rig, size):
+                    readings[title][contender.name].append(reading)
+                    print_reading(title, contender.name, reading)
+                states[await rig.end_state()].add(contender.name)
+    for title, runs_by_contender in readings.items():
+        print_summary(title, runs_by_contender)
+    print(f"end state: {'the same' if len(states) <= 1 else f'DIFFERENT {dict(states)}'}\n", flush=True)
+    return len(states) <= 1
 
 
 def main():
@@ -64,6 +52,10 @@ def main():
     parser.add_argument("--peer", metavar="PATH", help="upstream's kustomize-controller")
     parser.add_argument("--only", action="append", choices=["kustos", "peer", "floor"], help="leave the others out")
     parser.add_argument("--careful", action="store_true", help=f"a second floor. {CarefulFloor.__doc__}")
+    parser.add_argument("--runs", type=int, default=3, help="the median is taken over this many (default: 3)")
+    parser.add_argument("--crds", type=Path, metavar="FOLDER", help="for the workload crds")
+    parser.add_argument("--repository", metavar="FOLDER", help="a Git repository, for the workload replay")
+    parser.add_argument("--entry", metavar="FILE", help="the file in that repository which has its root Kustomization")
     args = parser.parse_args()
     structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     same = True
@@ -71,14 +63,11 @@ def main():
         if name not in WORKLOADS or not (size or "0").isdecimal():
             parser.error(f"{name}: expected one of {', '.join(WORKLOADS)}, with an optional =SIZE")
         workload = WORKLOADS[name]
-        contenders = [Process("kustos")]
-        contenders += [Process("peer", args.peer)] if args.peer and workload.has_peer else []
-        contenders += [Floor()] if workload.has_floor else []
-        contenders = [each for each in contenders if each.name in (args.only or [each.name])]
-        contenders += [CarefulFloor()] if args.careful and workload.has_floor else []
-        if contenders:
-            row(name, "", COLUMNS.values())
-            same &= uvloop.run(compare(workload, int(size or workload.size), contenders))
+        if missing := [f"--{each}" for each in workload.needs if not getattr(args, each)]:
+            print(f"{name} is left out, since it needs {' and '.join(missing)}\n")
+            continue
+        row(name, "", COLUMNS.values())
+        same &= uvloop.run(compare(workload, int(size or workload.size), args))
     return 0 if same else 1
 
 

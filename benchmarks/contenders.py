@@ -53,3 +53,6 @@ class Process:
         if self.scratch:
             shutil.rmtree(self.scratch)
             self.scratch = None
+
+    async def close(self):
+        self.stop()

@@ -19,17 +19,27 @@ async def restart(rig, size):
     """A restart with nothing changed, until each Kustomization of 10 objects has been reconciled once more."""
     names = [f"app-{number:05}" for number in range(size)]
     objects = {name: app(name) + [config_map(f"{name}-{number}") for number in range(6)] for name in names}
+    yield "restart", await _restart(rig, objects)
+
+
+async def restart_one(rig, size):
+    """The same for one Kustomization of many objects."""
+    yield "restart of one", await _restart(rig, {"app": [config_map(f"map-{number}") for number in range(size)]})
+
+
+async def _restart(rig, objects):
     revision = rig.stage("repo", {f"{name}/all.yaml": text(each) for name, each in objects.items()})()
-    await rig.create([kustomization(name, "repo", name) for name in names])
+    await rig.create([kustomization(name, "repo", name) for name in objects])
     await rig.contender.start(rig)
-    await rig.converge(dict.fromkeys(names, revision))
+    await rig.converge(dict.fromkeys(objects, revision), objects.copy)
     await rig.quiet()
     rig.contender.stop()
     before = {name: each.runs for name, each in rig.standings.items()}
     async with measure(rig) as reading:
         await rig.contender.start(rig)
+        await rig.converge(dict.fromkeys(objects, revision))
         await rig.until(lambda: all(rig.standings[name].runs > runs for name, runs in before.items()))
-    yield "restart", reading
+    return reading
 
 
 async def hub(rig, size):
@@ -37,11 +47,14 @@ async def hub(rig, size):
     names = [f"spoke-{number:03}" for number in range(size)]
     for name in names:
         rig.api.create(namespace(name))
-        kubeconfig = await distant_kubeconfig(rig, rig.plane.kubeconfig_text(), SPOKE_ROUND_TRIP)
-        rig.api.create(secret(name, {"value": kubeconfig}))
+        rig.spokes[name] = await distant_kubeconfig(rig, rig.plane.kubeconfig_text(), SPOKE_ROUND_TRIP)
+        rig.api.create(secret(name, {"value": rig.spokes[name]}))
+
+    def objects(value):
+        return [config_map(f"map-{number}", "1" if number else value) for number in range(50)]
 
     def release(value):
-        return rig.stage("repo", {"all.yaml": text([config_map(f"map-{n}", "1" if n else value) for n in range(50)])})
+        return rig.stage("repo", {"all.yaml": text(objects(value))})
 
     revision = release("1")()
     await rig.create(
@@ -49,11 +62,11 @@ async def hub(rig, size):
     )
     async with measure(rig) as reading:
         await rig.contender.start(rig)
-        await rig.converge(dict.fromkeys(names, revision))
+        await rig.converge(dict.fromkeys(names, revision), lambda: dict.fromkeys(names, objects("1")))
     yield "hub, first apply", reading
     second = release("2")
     async with measure(rig) as reading:
-        await rig.converge(dict.fromkeys(names, second()))
+        await rig.converge(dict.fromkeys(names, second()), lambda: dict.fromkeys(names, objects("2")))
     if rig.contender.name == "kustos":
         reading.notes["longest stall, s"] = round(rig.contender.metric("kustos_event_loop_longest_stall_seconds"), 2)
     yield "hub, one object each", reading
@@ -63,14 +76,15 @@ async def distant(rig, size):
     """The first apply of some objects by a controller that is already running, half a second from its API server."""
     path = rig.folder / "distant.json"
     path.write_text(await distant_kubeconfig(rig, rig.plane.controller_kubeconfig.read_text(), COUNTING_ROUND_TRIP))
-    files = {f"{name}/all.yaml": text([config_map(f"{name}-{n}") for n in range(size)]) for name in ("first", "second")}
+    objects = {name: [config_map(f"{name}-{number}") for number in range(size)] for name in ("first", "second")}
+    files = {f"{name}/all.yaml": text(each) for name, each in objects.items()}
     revision = rig.stage("repo", files)()
     await rig.contender.start(rig, kubeconfig=path)
     await rig.create([kustomization("first", "repo", "first")])
-    await rig.converge({"first": revision})
+    await rig.converge({"first": revision}, objects.copy)
     async with measure(rig) as reading:
         await rig.create([kustomization("second", "repo", "second")])
-        await rig.converge(dict.fromkeys(("first", "second"), revision))
+        await rig.converge(dict.fromkeys(objects, revision), objects.copy)
     reading.notes["serial round trips"] = round(reading.seconds / COUNTING_ROUND_TRIP)
     yield "distant first apply", reading
 

@@ -43,19 +43,22 @@ class Standing(NamedTuple):
 
 
 class Rig:
-    def __init__(self, contender, folder, plane, server, api, client):
+    def __init__(self, contender, folder, plane, server, api, client, options):
         self.contender, self.folder, self.plane, self.server = contender, folder, plane, server
-        self.api, self.client = api, client
+        self.api, self.client, self.options = api, client, options
+        # By name, or outside the benchmark's namespace, by key.
         self.standings = {}
         self.tasks = []
+        # The kubeconfig of each Kustomization that has one. It applies to a namespace of its own name.
+        self.spokes = {}
         self._sources = {}
         self._commits = 0
         self._follow(Scope(KUSTOMIZATIONS), self._note)
 
-    def stage(self, source, files):
+    def stage(self, source, files, home=NAMESPACE):
         """Packs a commit. The function returned publishes it, and returns its revision."""
         if source not in self._sources:
-            self._sources[source] = self.api.create(source_object("GitRepository", source, NAMESPACE))
+            self._sources[source] = self.api.create(source_object("GitRepository", source, home))
         self._commits += 1
         commit, archive = hashlib.sha1(str(self._commits).encode()).hexdigest(), pack(files)
         url, digest = self.server.add(f"/{source}/{commit}.tar.gz", archive), digest_of(archive)
@@ -130,12 +133,13 @@ class Rig:
         self.tasks.append(asyncio.create_task(Watcher(self.client, scope, listener, audit_interval=86_400).run()))
 
     def _note(self, key, body):
+        name = key.name if key.namespace == NAMESPACE else key
         if body is None:
-            del self.standings[key.name]
+            del self.standings[name]
             return
         ks = msgspec.json.decode(body, type=Kustomization)
         status = ks.status
-        self.standings[key.name] = Standing(
+        self.standings[name] = Standing(
             status.last_applied_revision if ks.is_ready else "",
             status.observed_generation,
             sum(each.total_reconciliations for each in status.history),
@@ -145,7 +149,7 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def fresh_rig(contender):
+async def fresh_rig(contender, options):
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kustos-benchmark-")))
         os.environ.setdefault("ETCD_QUOTA_BACKEND_BYTES", str(8 << 30))
@@ -154,12 +158,12 @@ async def fresh_rig(contender):
         api = stack.enter_context(Api(plane, NAMESPACE))
         api.create(namespace(NAMESPACE))
         server = stack.enter_context(FaultyServer())
-        stack.callback(contender.stop)
         async with Cluster(load_config(plane.kubeconfig)) as cluster:
-            rig = Rig(contender, folder, plane, server, api, cluster.client)
+            rig = Rig(contender, folder, plane, server, api, cluster.client, options)
             try:
                 yield rig
             finally:
+                await contender.close()
                 for task in rig.tasks:
                     task.cancel()
                 await asyncio.gather(*rig.tasks, return_exceptions=True)

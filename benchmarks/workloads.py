@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks import preflight, real_life, rollbacks
+from benchmarks import preflight, real_files, real_life, rollbacks
 from benchmarks.manifests import NAMESPACE, app, config_map, folder, kustomization, service_account, text
 from benchmarks.meter import Reading, cpu_seconds, measure, open_files, resident_mib
 from kustos.api.names import REQUESTED_AT
@@ -226,6 +226,8 @@ class Workload(NamedTuple):
     size: int
     has_floor: bool = True
     has_peer: bool = True
+    # The options without which it cannot run.
+    needs: tuple = ()
 
 
 WORKLOADS = {
@@ -237,10 +239,13 @@ WORKLOADS = {
     "unhealthy": Workload(unhealthy, 128, has_floor=False),
     "large": Workload(large, 4000),
     "preflight": Workload(preflight.preflight, 1000, has_floor=False),
-    "restart": Workload(real_life.restart, 200, has_floor=False),
-    "hub": Workload(real_life.hub, 50, has_floor=False),
-    "distant": Workload(real_life.distant, 50, has_floor=False),
+    "restart": Workload(real_life.restart, 200),
+    "restart-one": Workload(real_life.restart_one, 50),
+    "hub": Workload(real_life.hub, 50),
+    "distant": Workload(real_life.distant, 50),
     "idle": Workload(real_life.idle, 300, has_floor=False),
+    "crds": Workload(real_files.crds, 100, needs=("crds",)),
+    "replay": Workload(real_files.replay, 10, has_floor=False, needs=("repository", "entry")),
     # Upstream unpacks the whole artifact for every run, so its time grows with the square of this size.
     "fleet": Workload(fleet, 20_000, has_peer=False),
     "shards": Workload(shards, 2000, has_floor=False, has_peer=False),

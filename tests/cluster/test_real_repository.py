@@ -17,7 +17,7 @@ from tests.cluster.deletion.helpers import FLUX, wait_deleted
 from tests.support.controller import Controller
 from tests.support.flux import Flux, install_flux
 from tests.support.kustomization import KIND, Kustomization, condition_of
-from tests.support.stand_in_crds import install_stand_ins
+from tests.support.stand_in_crds import NO_WAITS, install_stand_ins
 from tests.support.waiting import TIMEOUT, eventually
 
 REPOSITORY = os.environ.get("KUSTOS_TEST_HOME_OPS")
@@ -26,12 +26,6 @@ pytestmark = [pytest.mark.skipif(not REPOSITORY, reason="KUSTOS_TEST_HOME_OPS is
 REQUESTED = "reconcile.fluxcd.io/requestedAt"
 DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 APPS = "kubernetes/apps/default"
-# No operator runs, so nothing would ever become healthy.
-NO_WAITS = {
-    "target": {"group": FLUX, "kind": "Kustomization"},
-    "patch": f"{{apiVersion: {FLUX}/v1, kind: Kustomization, metadata: {{name: _}},"
-    " spec: {wait: false, healthChecks: null, healthCheckExprs: null}}",
-}
 # One needs a Secret that an operator makes, and one a kind of a later Kubernetes. They are the broken siblings.
 MAY_FAIL = {"cloudflare-tunnel", "grafana-instance"}
 

@@ -3,11 +3,18 @@
 import contextlib
 from collections import defaultdict
 
+from kustos.api.names import GROUP
 from kustos.localcluster.crds import install_crds, schemaless_crd
 from kustos.yamlio import YamlError, load_all
 
 # These are read by kustomize, and never applied.
 BUILD_GROUPS = ("kustomize.config.k8s.io",)
+# A patch for a root Kustomization. No operator runs, so none of its children would ever become healthy.
+NO_WAITS = {
+    "target": {"group": GROUP, "kind": "Kustomization"},
+    "patch": f"{{apiVersion: {GROUP}/v1, kind: Kustomization, metadata: {{name: _}},"
+    " spec: {wait: false, healthChecks: null, healthCheckExprs: null}}",
+}
 
 
 def documents_in(folder):

@@ -1,0 +1,91 @@
+"""Workloads on other people's files, which are given by path. Run them through `.ci/offline`."""
+
+import io
+import statistics
+import subprocess
+import tarfile
+import time
+
+import yaml
+
+from benchmarks.manifests import config_map, kustomization, text
+from benchmarks.meter import Reading, measure
+from kustos.api.refs import CRD_KIND
+from tests.support.archives import write_files
+from tests.support.manifests import namespace
+from tests.support.stand_in_crds import NO_WAITS, documents_in, install_stand_ins
+
+# Longer than two of upstream's pauses for a dependency.
+SETTLED_AFTER = 12
+
+
+async def crds(rig, size):
+    """The first CRDs under `--crds`, in one Kustomization; then a commit that changes a ConfigMap beside them."""
+    documents = documents_in(rig.options.crds)
+    bundle = list({each["metadata"]["name"]: each for each in documents if each["kind"] == CRD_KIND[1]}.values())[:size]
+    files = {f"{number}.yaml": text([each]) for number, each in enumerate(bundle)}
+    await rig.create([kustomization("crds", "repo")])
+    for title, value in (("first apply", "1"), ("one other object", "2")):
+        objects = {"crds": [*bundle, config_map("settings", value)]}
+        release = rig.stage("repo", files | {"settings.yaml": text(objects["crds"][-1:])})
+        async with measure(rig) as reading:
+            revision = release()
+            if value == "1":
+                await rig.contender.start(rig)
+            await rig.converge({"crds": revision}, objects.copy)
+        reading.notes[f"{len(bundle)} CRDs, KiB"] = sum(map(len, files.values())) // 1024
+        yield f"CRDs, {title}", reading
+
+
+async def replay(rig, size):
+    """The last commits of `--repository`, from each until every Kustomization that was Ready is so again."""
+    repository, entry = rig.options.repository, rig.options.entry
+    commits = _git(repository, "rev-list", "--first-parent", "--reverse", f"-{size + 1}", "HEAD").decode().split()
+    first, *later = (_files_at(repository, each) for each in commits)
+    for number, files in enumerate((first, later[-1])):
+        write_files(rig.folder / "repository" / str(number), files)
+    install_stand_ins(rig.api, rig.folder / "repository")
+    root = yaml.safe_load(first[entry])
+    root["spec"].setdefault("patches", []).append(NO_WAITS)
+    source, home = root["spec"]["sourceRef"]["name"], root["metadata"]["namespace"]
+    rig.api.apply(namespace(home))
+    revision = rig.stage(source, first, home)()
+    rig.api.create(root)
+    await rig.contender.start(rig)
+    await _settle(rig, revision)
+
+    releases, delays = [rig.stage(source, files, home) for files in later], []
+    async with measure(rig) as reading:
+        for release in releases:
+            ready = [name for name, each in rig.standings.items() if each.revision == revision]
+            revision, started = release(), time.monotonic()
+            await rig.until(_all_at(rig, ready, revision))
+            delays += (rig.standings[name].since - started for name in ready if name in rig.standings)
+    reading.notes["Ready"] = f"{len(ready)} of {len(rig.standings)}"
+    await _settle(rig, revision)
+    yield f"replay, {size} commits", reading
+    yield "replay, median to Ready", Reading(statistics.median(delays))
+    yield "replay, 99th percentile", Reading(statistics.quantiles(delays, n=100)[-1])
+
+
+def _all_at(rig, names, revision):
+    return lambda: all(rig.standings[name].revision == revision for name in names if name in rig.standings)
+
+
+async def _settle(rig, revision):
+    """Waits until no further Kustomization becomes Ready. Some never do, for want of what an operator makes."""
+
+    def settled():
+        times = [each.since for each in rig.standings.values() if each.revision == revision]
+        return times and time.monotonic() > max(times) + SETTLED_AFTER
+
+    await rig.until(settled)
+
+
+def _files_at(repository, commit):
+    with tarfile.open(fileobj=io.BytesIO(_git(repository, "archive", commit))) as archive:
+        return {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
+
+
+def _git(repository, *arguments):
+    return subprocess.run(["git", "-C", repository, *arguments], capture_output=True, check=True).stdout
