@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 
+from kustos.kube.config import ClusterConfig
 from kustos.kube.errors import Unreachable
 from kustos.kube.transport import Response
 from tests.simulation.api_model import encode, refusal, route, selects
@@ -25,9 +26,14 @@ class Connection:
 
     host = "model"
 
-    def __init__(self, world):
-        self.cut = asyncio.Event()
-        self._world, self._api, self._random = world, world.api, world.random
+    def __init__(self, world, api=None, config=None):
+        """With an `api`, it leads from the running process to that second cluster."""
+        self.cut = world.connection.cut if api else asyncio.Event()
+        self.config = config or ClusterConfig("http://model")
+        self._world, self._api, self._random = world, api or world.api, world.random
+
+    async def close(self):
+        """It holds nothing open."""
 
     async def send(self, request):
         await self._travel()

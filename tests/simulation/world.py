@@ -14,7 +14,6 @@ from kustos.api.prune_record import KEEP_PREFIX, approval_token, awaiting_approv
 from kustos.controller.manager.wiring import Controller
 from kustos.controller.settings import Settings
 from kustos.kube.client import Cluster
-from kustos.kube.config import ClusterConfig
 from tests.simulation.api_model import Address, ApiModel, address_of, decode
 from tests.simulation.connection import Connection, Faults
 from tests.simulation.manifests import HOME, kustomization
@@ -55,7 +54,7 @@ class World:
         self.writes = 0
         self.controller = None
         self._crash_at, self._downtime = 0, 0
-        self._connection = self._supervisor = None
+        self.connection = self._supervisor = None
         self.api.on_delete.append(lambda address, _obj, _asked: self.deleted.append(address))
         self.api.put(namespace(HOME))
         self.api.put(kustomization(ROOT.name))
@@ -115,8 +114,8 @@ class World:
     def crash(self, *, after_writes=0, downtime=0):
         """Kills the controller now, or once the server has stored that many more of its writes. It then restarts."""
         self._crash_at, self._downtime = self.writes + after_writes, downtime
-        if not after_writes and self._connection:
-            self._connection.cut.set()
+        if not after_writes and self.connection:
+            self.connection.cut.set()
 
     def note(self, text):
         """Adds a line to the story that a failure shows."""
@@ -150,20 +149,20 @@ class World:
         """As the recorder, it keeps nothing for a Kustomization."""
 
     def emit(self, ks, *, severity, reason, message, metadata=None):
-        if not self._connection.cut.is_set():
+        if not self.connection.cut.is_set():
             self.events.append(Event(self.now(), ks.metadata.name, str(reason), message))
 
     def count_write(self):
         self.writes += 1
         if self.writes == self._crash_at:
-            self._connection.cut.set()
+            self.connection.cut.set()
 
     async def _keep_running(self):
         while True:
-            self._connection = Connection(self)
+            self.connection = Connection(self)
             self.controller = Controller(
                 Settings(**self.settings),
-                Cluster(ClusterConfig("http://model"), self._connection),
+                Cluster(self.connection.config, self.connection),
                 self,
                 clock=VirtualClock(),
                 artifacts=Artifacts(self),
@@ -172,7 +171,7 @@ class World:
             )
             async with asyncio.TaskGroup() as group:
                 process = group.create_task(self.controller.run())
-                await self._connection.cut.wait()
+                await self.connection.cut.wait()
                 process.cancel()
             self.controller = None
             self.note("crash")

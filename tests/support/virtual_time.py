@@ -24,6 +24,14 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._clock.now
 
+    def run_in_executor(self, executor, func, *args):
+        """Runs it on the spot, since the clock would race ahead of a thread."""
+
+        async def call():
+            return func(*args)
+
+        return self.create_task(call())
+
 
 def run_virtually(coroutine):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
