@@ -439,6 +439,18 @@ def test_a_tenant_finalizes_before_its_account_and_namespace_go(world):
     assert not world.live(SHOP)
 
 
+def test_a_child_that_does_not_prune_keeps_its_account_and_namespace_while_it_is_held(world):
+    team = kustomization("team", namespace="shop", serviceAccountName="tenant", prune=False)
+    world.edit(ROOT, {"kustos/protect": "Kustomization"})
+    world.commit(root=[*tenant("shop"), team], team=[IN_SHOP])
+    world.commit(root=[])
+    assert deleted(world)
+    for _ in range(2):
+        world.approve(ROOT)
+        world.run()
+    assert deleted(world, *tenant("shop"), team, IN_SHOP)
+
+
 def test_a_denied_delete_stays_tracked(world):
     world.commit(root=[*tenant("shop", "no-delete"), TEAM], team=[IN_SHOP])
     world.commit(team=[])

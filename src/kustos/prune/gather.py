@@ -111,8 +111,11 @@ class FactFinder:
                 outlook = replace(outlook, wants=others)
             leaving = self._leaving(ks, unclaimed, record)
             claims = await neighbours.claims(outlook, at_stake, earlier, left_after, leaving)
+            # One that has not been deleted yet may still be kept by a rule, and must then be able to go on.
             working = [
-                each for each in leaving if has_work_left(each) and (wait_for_stuck_children or not is_stuck(each))
+                each
+                for each in leaving
+                if not each.is_deleting or (has_work_left(each) and (wait_for_stuck_children or not is_stuck(each)))
             ]
             facts = replace(
                 facts,

@@ -210,7 +210,7 @@ def _needed_by_children(going: Iterable[Candidate], facts: PruneFacts) -> dict[C
     return {
         each: Defer(
             Cause.NEEDED_BY_CHILD,
-            f"{others[0]} needs it to delete its own objects",
+            f"{others[0]} still needs it",
             "that Kustomization is gone",
             others,
         )

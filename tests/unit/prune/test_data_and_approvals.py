@@ -78,6 +78,7 @@ def test_a_rollback_is_under_the_other_rules():
         (guard(protect="PersistentVolumeClaim.example.com"), "delete delete delete delete"),
         (guard(protect="PersistentVolumeClaim"), "delete hold hold delete"),
         (guard(protect="Namespace"), "delete delete hold hold"),
+        (guard(protect="Namespace, PersistentVolumeClaim"), "delete hold hold hold"),
         (guard("9", "PersistentVolumeClaim"), "delete hold hold delete"),
         (guard("3", "PersistentVolumeClaim"), "hold hold hold hold"),
         (guard("", "PersistentVolumeClaim", token(CLAIM, SHOP)), "delete delete delete delete"),
