@@ -54,6 +54,8 @@ class Release:
     """Why it would fail in the cluster too."""
     guessed: bool = False
     """Some of its values are stand-ins, so a fault of its objects may be theirs."""
+    second_render: dict[ObjectRef, Json] = field(default_factory=dict)
+    """Its immutable objects as `Charts.render_immutables_again` has found them, which shows what is generated."""
 
     @property
     def title(self) -> str:
@@ -122,6 +124,16 @@ class Charts:
 
         _each(compare, rendered, os.cpu_count() or 1)
 
+    def render_immutables_again(self, releases: Iterable[Release]) -> None:
+        """Sets `second_render` of each expanded release that has objects which cannot be updated."""
+
+        def render(release: Release) -> None:
+            objects = (obj for _, obj in self._objects(release, *self._used[release]))
+            release.second_render = {ObjectRef.of(obj): obj for obj in objects if _is_immutable(obj)}
+
+        chosen = [each for each in releases if any(_is_immutable(obj.decode()) for obj in each.objects)]
+        _each(render, chosen, os.cpu_count() or 1)
+
     def _render_all(self, charts: Mapping[Release, Chart], known: Capabilities) -> None:
         _each(lambda release: self._render(release, charts[release], known), list(charts), os.cpu_count() or 1)
         if charts:
@@ -155,6 +167,10 @@ class Charts:
         assert recipe
         manifests = self._helm.template(chart, recipe.release, recipe.values.values, known.apis)
         return installed(recipe.release, manifests, known.scopes)
+
+
+def _is_immutable(obj: Json) -> bool:
+    return obj["kind"] == "Job" or obj.get("immutable") is True
 
 
 def _is_builtin(api: str) -> bool:

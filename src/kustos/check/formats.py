@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import click
@@ -37,6 +37,8 @@ def summary(report: Report) -> str:
     objects = sum(1 for each in report.unchecked if each.is_about_object)
     parts = [_count(len(report.findings), "finding") if report.findings else "No findings"]
     parts += [f"{len(report.preexisting)} already in the base"] if report.preexisting else []
+    effects = Counter(each.code for each in report.effects)
+    parts += [f"{effects[code]} to {code}" for code in ("prune", "recreate") if effects[code]]
     counts = f"{_count(report.checked, 'object')} checked, {objects} not"
     if others := len(report.unchecked) - objects:
         counts += f", and {_count(others, 'other part')} not"

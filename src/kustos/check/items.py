@@ -20,6 +20,9 @@ from kustos.render.finish import secret_values
 # The namespace and the name of a ServiceAccount. The name is empty where a controller acts as itself.
 Account = tuple[str, str]
 
+# In a cluster, a chart can look such a value up and keep it.
+_GENERATED = "a value that the chart makes up on each render"
+
 
 @dataclass(slots=True, eq=False)
 class Item:
@@ -110,5 +113,8 @@ def _chart_items(unit: Unit, release: Release, default_account: str) -> Iterator
         # Helm creates that namespace only where there is none, so there is nothing in it to refuse.
         if release.roles[rendered.ref] is not Role.NAMESPACE:
             body = rendered.decode()
-            unknowns = Unknowns(elsewhere="values that only the cluster knows" if release.guessed else "")
+            again = release.second_render.get(rendered.ref)
+            differing = (trail for trail, text in strings(again) if value_at(body, trail) != text)
+            generated = {("data", *at[1:]) if at[0] == "stringData" else at: _GENERATED for at in differing}
+            unknowns = Unknowns(generated, "values that only the cluster knows" if release.guessed else "")
             yield Item(unit, rendered, body, unknowns, release.masker | Masker(secret_values(body)), account, release)

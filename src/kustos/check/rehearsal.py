@@ -167,6 +167,9 @@ class Rehearsal:
         if has_code(refusal, 403, 404) or "failed to configure" in str(refusal):
             self._waiting.add(item)
         found = objections(refusal, item.body) if isinstance(refusal, ApiError) else [Objection(str(refusal))]
+        if item.release and any("duplicate entries for key" in each.text for each in found):
+            text = f"helm accepts this unless it applies on the server's side: {found[0].text}"
+            return [Verdict(Outcome.UNCHECKED, "helm-apply", text)]
         remark = "".join(_NOT_FORCED.findall(str(error)))
         return [judge(each._replace(text=each.text + remark), item.unknowns) for each in found]
 

@@ -14,7 +14,13 @@ from kustos.diff.repository.unit import Unit
 from kustos.health.rules import HealthRules
 
 _NOT_RENDERED = "it does not render, so none of its objects is checked"
+# What Python, curl and ssh say of a remote base whose host does not answer. The cluster may well reach it.
+_NO_ANSWER = re.compile(
+    r"name resolution|Name or service not known|nodename nor servname|Could not resolve (host|proxy)|Failed to connect"
+    r"|Connection (refused|reset|timed out)|Network is unreachable|No route to host|: timed out|timed out after"
+)
 _DROPPED_FIELD = re.compile(r"unknown field (.+) was dropped")
+_REMOTE_URL = re.compile(r"://|git fetch")
 _DROPPED_METADATA = re.compile(r"all its own (\w+) were dropped")
 _KUSTOMIZATION_FILE = re.compile(r"\S+:\d+: .*unknown field")
 _SPEC_FIELD = re.compile(r"\b(spec(?:\.\w+|\[\d+\])+)")
@@ -47,9 +53,11 @@ def record_renders(recorder: Recorder, units: Sequence[Unit]) -> None:
         if unit.skipped:
             recorder.about_unit(unit, Verdict(Outcome.UNCHECKED, "skipped", unit.skipped, ("spec", "sourceRef")))
         is_malformed = unit.kustomization.ref in faulty and "not a valid Kustomization" in unit.failure
-        if unit.failure and unit.failure not in said and not is_malformed:
-            _record_failure(recorder, unit)
-        if unit.failure:
+        if _NO_ANSWER.search(unit.failure) and _REMOTE_URL.search(unit.failure):
+            recorder.about_unit(unit, Verdict(Outcome.UNCHECKED, "unreachable", unit.failure))
+        elif unit.failure:
+            if unit.failure not in said and not is_malformed:
+                _record_failure(recorder, unit)
             recorder.about_unit(unit, Verdict(Outcome.UNCHECKED, "not-rendered", _NOT_RENDERED, ("spec", "path")))
         for ref, reason in unit.unexpanded.items():
             recorder.about_object(unit, ref, Verdict(Outcome.UNCHECKED, "not-expanded", reason))

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from kustos.check.supplies import from_cluster
 from kustos.cli.main import group
 from kustos.kube.kubeconfig import load_config
+from kustos.localcluster.process import free_port
 from tests.support import manifests
 from tests.support.archives import write_files
 from tests.support.mistakes import (
@@ -218,9 +219,9 @@ CHART = {
 }
 
 
-def release(name, replicas):
+def release(name, replicas, chart="chart"):
     source = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
-    spec = {"chart": {"spec": {"chart": "./chart", "sourceRef": source}}, "values": {"replicas": replicas}}
+    spec = {"chart": {"spec": {"chart": f"./{chart}", "sourceRef": source}}, "values": {"replicas": replicas}}
     return dumped(manifests.manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, {"spec": spec}, namespace="web"))
 
 
@@ -323,6 +324,57 @@ def test_a_finding_names_the_patch_or_the_release_that_brought_it(hard_cases):
 
 def test_no_value_of_a_secret_is_shown(hard_cases):
     assert "hunter2" not in hard_cases.text
+
+
+@pytest.fixture(scope="module")
+def upgrade(tmp_path_factory):
+    root = tmp_path_factory.mktemp("upgrade")
+    own = "{{ .Release.Name }}"
+    sealed = config_map(own, data="key: k{{ randAlphaNum 12 }}") + "immutable: true\n"
+    twice = "env: [{name: A, value: a}, {name: A, value: b}]"
+    base = FILES | {
+        **{f"{name}/Chart.yaml": CHART["Chart.yaml"] for name in ("random", "sloppy", "strict")},
+        "random/templates/key.yaml": sealed,
+        "random/templates/once.yaml": config_map('{{ eq .Release.Name "same" | ternary (randAlpha 9 | lower) "b" }}'),
+        "sloppy/templates/app.yaml": edited(deployment(own), ("imagePullPolicy: Always", twice)),
+        "strict/templates/key.yaml": edited(sealed, ("randAlphaNum 12", ".Values.replicas")),
+        "apps/same.yaml": release("same", 1, "random"),
+        "apps/sloppy.yaml": release("sloppy", 1, "sloppy"),
+        "apps/changed.yaml": release("changed", 1, "random"),
+        "apps/strict.yaml": release("strict", 1, "strict"),
+        "cluster/far.yaml": edited(kustomization("far"), ("name: flux-system,", "name: far,")),
+        "cluster/jobs.yaml": kustomization("jobs", "  suspend: true\n"),
+        "jobs/extra.yaml": config_map("extra"),
+        "cluster/tools.yaml": kustomization("tools"),
+        "tools/kustomization.yaml": "resources: [absent.yaml]",
+    }
+    commit(root, base)
+    for name in ("cluster/far.yaml", "jobs/extra.yaml"):
+        (root / name).unlink()
+    changes = {
+        "apps/changed.yaml": release("changed", 2, "random"),
+        "apps/strict.yaml": release("strict", 2, "strict"),
+        "reports/kustomization.yaml": f"resources: ['http://127.0.0.1:{free_port()}/a.yaml']",
+    }
+    return Checked(write_files(root, changes), "--base", "main", "--helm-releases")
+
+
+def test_what_a_chart_makes_up_or_a_host_that_is_down_is_no_finding(upgrade):
+    assert upgrade.codes("findings") == [("immutable", "strict")]
+    assert upgrade.codes("preexisting") == [("render", "flux-system/tools")]
+    assert [each for each in upgrade.codes("unchecked") if each[0] != "no-crd"] == [
+        ("helm-apply", "sloppy"),
+        ("not-rendered", "flux-system/tools"),
+        ("unknown-value", "changed"),
+        ("unreachable", "flux-system/reports"),
+    ]
+
+
+def test_a_deletion_says_what_it_waits_for_and_what_is_not_known_of_it(upgrade):
+    assert {each["name"]: each["message"] for each in upgrade.report["effects"]} == {
+        "far": "it would be deleted, with whatever it has applied, which is not known here",
+        "extra": "it would be deleted (only once Kustomization flux-system/jobs is resumed)",
+    }
 
 
 def test_several_paths_make_one_report_and_strict_fails_on_what_is_unchecked(tmp_path):

@@ -42,3 +42,8 @@ def test_a_fault_of_the_base_is_known_again_on_another_line():
     old, moved, other = (Remark("render", f"app/kustomization.yaml:{text}") for text in ("3: x", "9: x", "3: y"))
     report = Report(findings=[moved, other]).against(Report(findings=[old]))
     assert (report.findings, report.preexisting) == ([other], [moved])
+
+
+def test_the_headline_counts_what_a_merge_would_delete():
+    report = Report(3, effects=[Remark(code, "", REF) for code in ("prune", "keep", "prune", "recreate")])
+    assert format_report(report, "markdown").startswith("**No findings, 2 to prune, 1 to recreate. 3 objects checked")

@@ -106,6 +106,7 @@ def release(name, repository="charts", **spec):
 SKIPPED = {"cluster/far.yaml": kustomization("far", source="elsewhere")}
 CHARTS = {"b/charts.yaml": source("HelmRepository", "charts")}
 SECRET = {"b/s.yaml": json.dumps(holder("Secret", "settings"))}
+VALUES = release("shop", valuesFrom=[{"kind": "ConfigMap", "name": "m"}])
 INFRA = {"cluster/infra.yaml": kustomization("infrastructure", "b")}
 # The base, what the branch changes, and what is found.
 BRANCHES = {
@@ -130,6 +131,22 @@ BRANCHES = {
         ["maybe missing-source old", "maybe missing-source shop"],
     ),
     "a release waits for a missing one": (CHARTS, release("shop", **after("db")), ["missing-dependency shop"]),
+    "values lose their ConfigMap": (
+        CHARTS | VALUES | {"b/m.yaml": MAP},
+        {"b/m.yaml": ""},
+        ["missing-values-from shop"],
+    ),
+    "values have their ConfigMap": (CHARTS, VALUES | {"b/m.yaml": MAP}, []),
+    "values in a Secret may be made by hand": (
+        CHARTS,
+        release("shop", valuesFrom=[{"kind": "Secret", "name": "s"}]),
+        [],
+    ),
+    "values move to an operator's Secret": (
+        CHARTS | SECRET | release("shop", valuesFrom=[{"kind": "Secret", "name": "settings"}]),
+        {"b/s.yaml": flux_object("x.test/v1", "ExternalSecret", "settings")},
+        [],
+    ),
     "a release waits for another": (CHARTS, release("shop", **after("db")) | release("db"), []),
 }
 

@@ -84,6 +84,7 @@ def command(
 def _check(root: Path, entries: list[str], base: str | None, crds: tuple[str, ...], request: Request) -> "Report":
     from kustos.check.report import combine
     from kustos.check.run import State, check
+    from kustos.diff.repository.releases import expand_as_update
     from kustos.diff.repository.revisions import GitError
     from kustos.kube.errors import KubeError
     from kustos.localcluster.errors import LocalClusterError
@@ -93,7 +94,8 @@ def _check(root: Path, entries: list[str], base: str | None, crds: tuple[str, ..
     reports = {}
     try:
         with contextlib.ExitStack() as stack:
-            render = stack.enter_context(request.renderer())
+            render = stack.enter_context(request.renderer(expand_releases=False))
+            charts = request.charts()
             earlier = _going_back(next(iter(layouts.values())), base, stack) if base else None
             for entry, layout in layouts.items():
                 head, before = State(layout.root, render(layout)), None
@@ -101,6 +103,7 @@ def _check(root: Path, entries: list[str], base: str | None, crds: tuple[str, ..
                     then = earlier(entry)
                     before = State(then.root, render(then) if (then.root / entry).is_dir() else [])
                 with progress(f"Checking {entry}"):
+                    expand_as_update(before.units if before else [], head.units, charts)
                     reports[entry] = check(head, before, supplies)
     except (GitError, KubeError, LocalClusterError) as error:
         raise click.ClickException(str(error)) from None

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 
+from kustos.api.objects import DesiredObject
 from kustos.api.refs import ObjectRef
 from kustos.diff.repository.unit import Unit
 
@@ -20,6 +21,15 @@ def hint_among(wanted: ObjectRef, known: Iterable[ObjectRef]) -> str:
     # A long namespace would make any two short names look alike.
     nearby = [each.name for each in others if each.namespace == wanted.namespace]
     return hint_for(wanted.name, nearby).replace("mean ", f"mean {wanted.namespace}/")
+
+
+def may_make(obj: DesiredObject, holder: ObjectRef) -> bool:
+    """Whether an object is the holder, or one such as an ExternalSecret from which an operator makes it."""
+    if obj.ref == holder:
+        return True
+    if "." not in obj.ref.group or obj.ref.group.endswith((".k8s.io", ".toolkit.fluxcd.io")):
+        return False
+    return obj.ref.namespace in ("", holder.namespace) and f'"{holder.name}"'.encode() in obj.body
 
 
 def objects_by_cluster(units: Sequence[Unit]) -> Iterator[tuple[str, ObjectRef]]:

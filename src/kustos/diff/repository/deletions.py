@@ -51,6 +51,8 @@ def deletion_notes(base: list[Unit], head: list[Unit]) -> dict[Located, str]:
         )
         decision = decide(facts)
         kept |= {(cluster, ref): reason for ref, reason in decision.kept.items()}
+        if successor and ks.spec.suspend:
+            notes |= {(cluster, each.ref): f"only once {unit.title} is resumed" for each in candidates}
         held = f"held for approval, since {decision.held_because}"
         notes |= {(cluster, each.ref): held for each in decision.awaiting_approval}
     return notes | {key: f"{LEFT_BEHIND}: {why}" for key, why in kept.items()}

@@ -20,7 +20,7 @@ from kustos.api.scopes import Scopes
 from kustos.apply.confine import confine_object
 from kustos.charts.install import Role
 from kustos.charts.model import RELEASE_KIND
-from kustos.diff.repository.absences import Absences, hint_among, hint_for
+from kustos.diff.repository.absences import Absences, hint_among, hint_for, may_make
 from kustos.diff.repository.catalog import BOOTSTRAP
 from kustos.diff.repository.references import unmet_references
 from kustos.diff.repository.unit import Place, Unit
@@ -40,6 +40,7 @@ class Rule(enum.StrEnum):
     OUTSIDE_NAMESPACE = "outside-namespace"
     TWO_OWNERS = "two-owners"
     MISSING_SUBSTITUTE_FROM = "missing-substitute-from"
+    MISSING_VALUES_FROM = "missing-values-from"
     BAD_ANNOTATION = "bad-annotation"
 
 
@@ -106,6 +107,8 @@ def _references(units: Sequence[Unit], base: Sequence[Unit], absences: Absences)
     for each, certain in unmet_references(units, base, absences):
         if each.wanted.group_kind == RELEASE_KIND:
             rule, text = Rule.MISSING_DEPENDENCY, f"it depends on {each.wanted}, which is not in the repository"
+        elif not each.wanted.group:
+            rule, text = Rule.MISSING_VALUES_FROM, f"it takes values from {each.wanted}, which is not in the repository"
         else:
             rule, text = Rule.MISSING_SOURCE, f"its source {each.wanted} is not in the repository"
         holder = each.unit if each.is_of_release else each.unit.parent or each.unit
@@ -221,7 +224,7 @@ def _substitutions(unit: Unit, objects: Sequence[DesiredObject], absences: Absen
         if each.optional:
             continue
         if name in unit.variables.absent:
-            if any(_may_make(obj, holder) for obj in objects):
+            if any(may_make(obj, holder) for obj in objects):
                 continue
             message = f"it takes variables from {name}, which the repository does not have in {ks.key.namespace}"
             # Secrets are often made by hand, and `--var` says that the cluster holds variables.
@@ -234,15 +237,6 @@ def _substitutions(unit: Unit, objects: Sequence[DesiredObject], absences: Absen
             continue
         field = ("spec", "postBuild", "substituteFrom", index)
         yield _about(unit, Rule.MISSING_SUBSTITUTE_FROM, message, field, certain=certain)
-
-
-def _may_make(obj: DesiredObject, holder: ObjectRef) -> bool:
-    """Whether an object is the holder, or one such as an ExternalSecret from which an operator makes it."""
-    if obj.ref == holder:
-        return True
-    if "." not in obj.ref.group or obj.ref.group.endswith((".k8s.io", ".toolkit.fluxcd.io")):
-        return False
-    return obj.ref.namespace in ("", holder.namespace) and f'"{holder.name}"'.encode() in obj.body
 
 
 def _namespaces(unit: Unit, scopes: Scopes) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Sources and HelmReleases that a repository names and does not have.
+"""Sources, HelmReleases and holders of values that a repository names and does not have.
 
 A cluster may have these from elsewhere, so it takes a base to be sure that one is missing by mistake.
 """
@@ -11,9 +11,12 @@ from kustos.api.names import SOURCE_GROUP
 from kustos.api.objects import DesiredObject, Mark
 from kustos.api.refs import ObjectRef
 from kustos.charts.model import RELEASE_KIND
-from kustos.diff.repository.absences import Absences, hint_among, objects_by_cluster
+from kustos.diff.repository.absences import Absences, hint_among, may_make, objects_by_cluster
 from kustos.diff.repository.catalog import is_bootstrap
 from kustos.diff.repository.unit import Unit
+from kustos.diff.repository.variables import is_holder
+
+_OFTEN_NO_MANIFEST = ("ExternalArtifact", "Secret")
 
 
 class Unmet(NamedTuple):
@@ -37,18 +40,18 @@ def unmet_references(units: Sequence[Unit], base: Sequence[Unit], absences: Abse
     from_elsewhere = {each.wanted.kind for each in _unmet(base)} if unmet else set()
     for each in unmet:
         skipped = (other.unit for other in unmet if other.wanted == each.wanted and not other.is_of_release)
-        # An ExternalArtifact is made by a controller, and has no manifest.
-        is_forgotten = each.is_of_release and absences.is_complete and each.wanted.kind != "ExternalArtifact"
+        is_forgotten = each.is_of_release and absences.is_complete and each.wanted.kind not in _OFTEN_NO_MANIFEST
         is_slip = bool(each.hint or is_forgotten) and each.wanted.kind not in from_elsewhere
         certain = absences.is_as_before(skipped) and (is_slip or absences.was_there(each.cluster, each.wanted))
-        if certain or each.hint or each.is_of_release:  # A Kustomization is listed as skipped anyway.
+        # The render speaks of a skipped Kustomization, and of a chart that lacks values.
+        if certain or each.hint or (each.is_of_release and not is_holder(each.wanted)):
             yield each, certain
 
 
 def _unmet(units: Sequence[Unit]) -> list[Unmet]:
     known: defaultdict[str, set[ObjectRef]] = defaultdict(set)
     for cluster, ref in objects_by_cluster(units):
-        if ref.group == SOURCE_GROUP or ref.group_kind == RELEASE_KIND:
+        if ref.group == SOURCE_GROUP or ref.group_kind == RELEASE_KIND or is_holder(ref):
             known[cluster].add(ref)
     named = []
     for unit in units:
@@ -62,12 +65,14 @@ def _unmet(units: Sequence[Unit]) -> list[Unmet]:
         for obj in unit.objects:
             if obj.ref.group_kind == RELEASE_KIND and not obj.marks & Mark.IGNORE:
                 named += (e for e in _named_by(unit, obj) if obj.ref not in mapped or e.wanted.group != SOURCE_GROUP)
+    custom = [obj for unit in units for obj in unit.objects if "." in obj.ref.group]
     return [
         each._replace(hint=hint_among(each.wanted, known[each.cluster] - {each.referrer}))
         for each in named
         if each.wanted not in known[each.cluster]
         and not (each.wanted.kind == "GitRepository" and is_bootstrap(each.wanted.kind, each.wanted.key))
         and "${" not in str(each.wanted)
+        and not (is_holder(each.wanted) and any(may_make(obj, each.wanted) for obj in custom))
     ]
 
 
@@ -83,9 +88,15 @@ def _named_by(unit: Unit, release: DesiredObject) -> Iterator[Unmet]:
     spec = release.decode().get("spec")
     for field in (("chartRef",), ("chart", "spec", "sourceRef")):
         yield from reference(field, _part(spec, *field), SOURCE_GROUP, _part(spec, *field, "kind"))
-    dependencies = _part(spec, "dependsOn")
-    for index, each in enumerate(dependencies if isinstance(dependencies, list) else ()):
+    for index, each in enumerate(_items(_part(spec, "dependsOn"))):
         yield from reference(("dependsOn", index), each, *RELEASE_KIND)
+    for index, each in enumerate(_items(_part(spec, "valuesFrom"))):
+        if not _part(each, "optional"):
+            yield from reference(("valuesFrom", index), each, "", _part(each, "kind"))
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def _part(value: Any, *names: str) -> Any:

@@ -1,7 +1,7 @@
 """The HelmReleases of a repository, each joined with its chart's source and its values."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NoReturn
 
 import msgspec
@@ -53,14 +53,33 @@ def plan_release(obj: DesiredObject, unit: Unit, catalog: Catalog, holders: Hold
     return release
 
 
-def expand(units: list[Unit], charts: Charts) -> None:
-    """Fetches and renders the releases that the units have."""
+def expand(units: list[Unit], charts: Charts, done: Collection[Release] = ()) -> None:
+    """Fetches and renders the releases that the units have, but for those that are `done`."""
     releases: defaultdict[str, list[Release]] = defaultdict(list)
     for unit in units:
         for release in unit.releases:
             releases[release.cluster].append(release)
     for cluster, group in releases.items():
-        charts.expand(group, [each for unit in units if unit.target_cluster == cluster for each in unit.objects])
+        others = [each for unit in units if unit.target_cluster == cluster for each in unit.objects]
+        others += (each for release in group if release in done for each in release.objects)
+        charts.expand([each for each in group if each not in done], others)
+
+
+def expand_as_update(base: list[Unit], head: list[Unit], charts: Charts) -> None:
+    """Expands both sides. A release that is alike on both is not upgraded, so one render stands for both."""
+    expand(head, charts)
+    after = {(each.cluster, each.ref): each for unit in head for each in unit.releases}
+    alike, upgraded = set[Release](), set[Release]()
+    for unit in base:
+        for index, old in enumerate(unit.releases):
+            new = after.get((old.cluster, old.ref))
+            if new and new.recipe and new.recipe == old.recipe:
+                unit.releases[index] = new
+                alike.add(new)
+            elif new:
+                upgraded.add(new)
+    expand(base, charts, alike)
+    charts.render_immutables_again(upgraded)
 
 
 def expand_changed(base: list[Unit], head: list[Unit], charts: Charts) -> None:
