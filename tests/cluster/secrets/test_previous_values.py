@@ -11,7 +11,8 @@ from kustos.api.previous_values import with_previous_values
 from kustos.kube.client import Cluster
 from kustos.kube.errors import ApiError
 from kustos.kube.kubeconfig import load_config
-from tests.support.manifests import deployment, manifest, secret
+from kustos.localcluster.errors import RequestFailed
+from tests.support.manifests import config_map, deployment, manifest, secret
 from tests.support.waiting import eventually
 
 OLD, NEW = "first-Zq81xkPw", "second-Hm42vbTy"
@@ -96,3 +97,36 @@ def test_a_rotated_value_is_masked_where_a_health_check_quotes_a_status(flux, ap
     app.patch(wait=True)
     app.wait_event("cannot log in with ***")
     assert_nowhere(flux, app, OLD)
+
+
+def test_a_policy_that_quotes_the_live_object_is_masked_in_a_warning_and_in_a_finalization(flux, api):
+    def quote_on(operation, action):
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["configmaps"]}
+        in_namespace = {"matchLabels": {"kubernetes.io/metadata.name": flux.namespace}}
+        policy = {
+            "matchConstraints": {"namespaceSelector": in_namespace, "resourceRules": [rule]},
+            "validations": [{"expression": "false", "messageExpression": f"'{action}: it was ' + oldObject.data.a"}],
+        }
+        name = flux.unique(action.lower())
+        binding = {"policyName": name, "validationActions": [action]}
+        for kind, spec in (("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)):
+            api.apply(manifest("admissionregistration.k8s.io/v1", kind, name, {"spec": spec}))
+
+    def is_in_force():
+        try:
+            api.request("DELETE", f"{api.path('ConfigMap')}/a", {"dryRun": ["All"]})
+        except RequestFailed as error:
+            return OLD in str(error)
+
+    api.create(secret("values", {"PASSWORD": OLD}))
+    quote_on("UPDATE", "Warn")
+    quote_on("DELETE", "Deny")
+    app = flux.deploy({"a.yaml": config_map("a", {"a": "${PASSWORD}"})}, postBuild=FROM_SECRET)
+    eventually(is_in_force)
+    api.patch("Secret", "values", {"stringData": {"PASSWORD": NEW}})
+    app.reconcile()
+    assert "Warn: it was ***" in flux.controller.log_text
+    app.delete(wait=False)
+    app.wait_event("Deny: it was ***")
+    assert_nowhere(flux, app, OLD)
+    assert_nowhere(flux, app, NEW)
