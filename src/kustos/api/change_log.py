@@ -8,7 +8,7 @@ metadata, beside the prune record. docs/history.md describes the format.
 import re
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Self
 
 import msgspec
@@ -111,6 +111,12 @@ class ChangeLog(Model, frozen=True):
         """Returns the change that brought a kept revision from the source, or else its oldest return."""
         having = [each for each in self.entries if each.kept == kept]
         return next((each for each in having if each.via is Via.SOURCE), having[-1] if having else None)
+
+    def successor_of(self, kept: str) -> Entry | None:
+        """Returns the first of the changes that a return to this kept revision undoes."""
+        since = dropwhile(lambda each: each.kept == kept, self.entries)
+        undone = list(takewhile(lambda each: each.kept != kept or not (each.healthy or each.via is Via.SOURCE), since))
+        return undone[-1] if undone else None
 
     def seeing(self, revision: str) -> Self:
         """Returns the log with a note that the source is at this revision."""

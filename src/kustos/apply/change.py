@@ -33,6 +33,8 @@ class ApplyOptions:
     masker: Masker = field(default_factory=Masker)
     # Whether `concurrency` is only a starting point.
     adaptive: bool = False
+    # Whether the objects are those of a kept revision.
+    rolling_back: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from kustos.apply.compare import body_keeping_ignored, has_drifted
 from kustos.apply.ownership import overruled_managers, takeover_patch
 from kustos.apply.recreate import is_forced, objection_to_deleting, refusal_as_new
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import ApiError, KubeError, Unreachable, is_outage
+from kustos.kube.errors import ApiError, KubeError, NoSuchKind, Unreachable, is_outage
 from kustos.kube.resource import Resource
 
 
@@ -30,7 +30,9 @@ class Invalid(ApplyFailed):
     """The server would refuse this one object. `refusal` is its answer, if it was asked."""
 
     def __init__(self, message: str, refusal: KubeError | None = None) -> None:
-        super().__init__(message, transient=bool(refusal and refusal.transient), inconclusive=is_outage(refusal))
+        # Any other error is one of discovery, such as an API group that does not answer.
+        unjudged = is_outage(refusal) or not isinstance(refusal, ApiError | NoSuchKind | None)
+        super().__init__(message, transient=bool(refusal and refusal.transient), inconclusive=unjudged)
         self.refusal = refusal
 
 
@@ -132,7 +134,7 @@ async def _after_refusal(client: TenantClient, change: Change, options: ApplyOpt
     mask = with_previous_values(options.masker, live, desired.decode()).mask
     if not is_forced(desired, live, refusal, spec_force=options.force):
         raise Invalid(mask(_describe(ref, refusal)), refusal)
-    if objection := await objection_to_deleting(client, ref, desired, live):
+    if objection := await objection_to_deleting(client, ref, desired, live, rolling_back=options.rolling_back):
         raise Invalid(f"{mask(_describe(ref, refusal))}; {objection}", refusal)
     if as_new := await refusal_as_new(client, resource, desired, live):
         raise Invalid(f"{mask(_describe(ref, as_new))}; it is not recreated, since it is not valid as new", as_new)

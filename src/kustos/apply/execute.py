@@ -67,7 +67,7 @@ async def delete_for_recreation(writer: Writer, change: Change) -> None:
         await _delete_as_inspected(writer, change.resource, change)
     except KubeError as error:
         message = f"{change.ref} immutable field detected, failed to delete object: {error}"
-        raise ApplyFailed(message, transient=error.transient) from error
+        raise ApplyFailed(message, transient=error.transient, inconclusive=is_outage(error)) from error
 
 
 async def needs_migration(client: TenantClient, desired: DesiredObject) -> bool:
@@ -89,7 +89,8 @@ async def migrate_api_version(writer: Writer, desired: DesiredObject) -> None:
         version = resource.api_version
         await _patch_metadata(writer, resource, desired.ref.key, lambda live: migration_patch(live, version))
     except KubeError as error:
-        raise ApplyFailed(f"{desired.ref} failed to migrate API version: {error}", transient=error.transient) from error
+        message = f"{desired.ref} failed to migrate API version: {error}"
+        raise ApplyFailed(message, transient=error.transient, inconclusive=is_outage(error)) from error
 
 
 async def _patch_metadata(

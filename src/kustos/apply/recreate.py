@@ -33,8 +33,12 @@ def is_forced(desired: DesiredObject, live: Json, refusal: ApiError, *, spec_for
     return bool(wanted) and (refusal.code == 422 or bool(_IMMUTABLE.search(str(refusal))))
 
 
-async def objection_to_deleting(client: TenantClient, ref: ObjectRef, desired: DesiredObject, live: Json) -> str:
+async def objection_to_deleting(
+    client: TenantClient, ref: ObjectRef, desired: DesiredObject, live: Json, *, rolling_back: bool = False
+) -> str:
     """Returns why the old object must stay, whatever the new one is like. Empty if it may go."""
+    if rolling_back and ref.group_kind in _PRECIOUS:
+        return "it is not recreated, since it may hold data, which a rollback never deletes"
     marks = desired.marks | marks_of(live)
     if marks & Mark.NO_FORCE and not desired.marks & Mark.FORCE:
         return f"it is not recreated, since it is marked {GROUP}/force: disabled"

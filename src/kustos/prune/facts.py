@@ -24,10 +24,11 @@ class Candidate:
     container: Container | None = None
     # Its id in the inventory, which may spell a cluster-scoped object with a namespace.
     entry: str = ""
-    # These three are empty in an offline diff, which has no live objects.
+    # These are empty in an offline diff, which has no live objects.
     resource: Resource | None = None
     uid: str = ""
     resource_version: str = ""
+    created: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +106,8 @@ class PruneFacts:
     confined_to: str = ""
     # Whether `listed` is of a kept revision, which a pin or an automatic rollback applies in place of the source's.
     rolling_back: bool = False
+    # When the first of the changes began that the rollback undoes. Empty where that is not known.
+    undone_since: str = ""
     # For a deleted Kustomization that its parent wants again: what it will apply once it has been created anew.
     successor_lists: Set[ObjectRef] = frozenset()
     claims: Claims = field(default_factory=Claims)

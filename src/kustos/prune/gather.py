@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from kustos.api.change_log import change_log
 from kustos.api.extensions import Kinds, PruneLimit, confined_to, extensions_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.prune_record import Cause, Deferral, Position, PruneRecord, prune_record, short_hash
@@ -62,14 +63,15 @@ class FactFinder:
         listed: Mapping[ObjectRef, str],
         *,
         artifact: Artifact | None = None,
-        rolling_back: bool = False,
+        kept: str = "",
         wait_for_stuck_children: bool = True,
         stale: Stale | None = None,
     ) -> Gathered:
         """Returns the facts about each entry of the inventory of `ks` that `listed`, the render of `artifact`, lacks.
 
         It sends no request where there is no such entry, and asks about other Kustomizations only where the objects
-        themselves give no reason to keep them. A caller that asks about the past hands in the `stale` objects.
+        themselves give no reason to keep them. A caller that asks about the past hands in the `stale` objects. In a
+        rollback, `listed` is the render of the `kept` revision.
         """
         facts = PruneFacts(ks.key, (), listed.keys(), disabled=why_disabled(ks, deleted=ks.is_deleting))
         ids = {ref.id for ref in listed}
@@ -85,6 +87,7 @@ class FactFinder:
         earlier = {
             each.ref: deferrals[name] for each in stale.candidates if (name := short_hash(each.entry)) in deferrals
         }
+        undone = change_log(ks).successor_of(kept) if kept else None
         facts = replace(
             facts,
             candidates=stale.candidates,
@@ -92,7 +95,8 @@ class FactFinder:
             unreadable=[_parsed(each) for each in stale.unreadable],
             controller_namespace=self.options.controller_namespace if is_local else "",
             confined_to=confined_to(ks),
-            rolling_back=rolling_back,
+            rolling_back=bool(kept),
+            undone_since=undone.time if undone else "",
             guard=self._guard(ks, record, earlier),
         )
         left_after = _last_position(ks, record, artifact.revision if artifact else "")
@@ -109,6 +113,8 @@ class FactFinder:
                 # What it renders of this very artifact and spec is in `listed`, which is fresher.
                 others = [each for each in outlook.wants if not _is_same_spec(each.claimant, ks)]
                 outlook = replace(outlook, wants=others)
+            elif artifact and any(each.kustomization.key == ks.key for each in outlook.unrenderable):
+                outlook = replace(outlook, pending="a newer revision of this Kustomization cannot be built")
             leaving = self._leaving(ks, unclaimed, record)
             claims = await neighbours.claims(outlook, at_stake, earlier, left_after, leaving)
             # One that has not been deleted yet may still be kept by a rule, and must then be able to go on.

@@ -5,6 +5,7 @@ deletion. docs/deletion.md explains each of them with an example.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
 
 from kustos.api.extensions import LIMIT_TO_NAMESPACE
 from kustos.api.kustomization import Kustomization
@@ -22,6 +23,8 @@ Rule = Callable[[Candidate, PruneFacts], Release | Defer | None]
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public")
 _KEPT_ON_REQUEST = Release("`kustos approve --keep` has left it running", mark=True)
 _DATA_KINDS = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"), NAMESPACE_KIND, CRD_KIND, KUSTOMIZATION_KIND)
+# How far the API server's clock may be behind the controller's.
+_CLOCK_SKEW = timedelta(seconds=5)
 
 
 def why_disabled(ks: Kustomization, *, deleted: bool) -> str:
@@ -116,11 +119,14 @@ def claims_unknown(candidate: Candidate, facts: PruneFacts) -> Defer | None:
 
 
 def holds_data(candidate: Candidate, facts: PruneFacts) -> Defer | None:
-    """Keeps what a rollback would delete, and applying the release again could not bring back."""
+    """Keeps what a rollback would delete, if it may hold data or was running before the release."""
     if facts.rolling_back and candidate.ref.group_kind in _DATA_KINDS:
         reason = "it may hold data, which a rollback never deletes"
-        return Defer(Cause.HOLDS_DATA, reason, "the source is applied again, or the object is deleted by hand")
-    return None
+    elif _is_older(candidate.created, facts.undone_since):
+        reason = "it is older than the release that is undone, which only took it over"
+    else:
+        return None
+    return Defer(Cause.HOLDS_DATA, reason, "the source is applied again, or the object is deleted by hand")
 
 
 def has_contents(candidate: Candidate, facts: PruneFacts) -> Defer | None:
@@ -217,6 +223,10 @@ def _needed_by_children(going: Iterable[Candidate], facts: PruneFacts) -> dict[C
         for each in going
         if (others := facts.needed_by.get(each.ref)) and not each.terminating
     }
+
+
+def _is_older(created: str, than: str) -> bool:
+    return bool(created and than) and datetime.fromisoformat(created) + _CLOCK_SKEW < datetime.fromisoformat(than)
 
 
 def _patience_for(others: Sequence[Other]) -> Patience:

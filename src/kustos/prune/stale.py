@@ -11,6 +11,7 @@ from kustos.apply.batch import for_each
 from kustos.apply.change import scoped
 from kustos.apply.contents import container_of
 from kustos.apply.order import sort_key
+from kustos.apply.server import is_server_ready
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import ApiError, KubeError, NoSuchKind, has_code
 from kustos.kube.resource import CRDS, NAMESPACES, Resource
@@ -46,6 +47,7 @@ def candidate_of(entry: str, ref: ObjectRef, resource: Resource, live: Json) -> 
         resource,
         metadata["uid"],
         metadata["resourceVersion"],
+        metadata.get("creationTimestamp") or "",
     )
 
 
@@ -135,20 +137,14 @@ class StaleReader:
         except NoSuchKind:
             pass
         # An API server that is starting answers discovery without its custom kinds, so that alone proves nothing.
-        await self._require_ready_server()
+        if not await is_server_ready(self._client):
+            raise KubeError("its kind is not served, but the API server is not ready", transient=True)
         try:
             return await discovery.find(*ref.group_kind)
         except NoSuchKind:
             await self._require_no_crd(ref)
         self._gone_kinds.add(ref.group_kind)
         return None
-
-    async def _require_ready_server(self) -> None:
-        try:
-            await self._client.request("GET", "/readyz", accept="*/*", attempts=1)
-        except ApiError as error:
-            if error.code not in (401, 403, 404):  # A proxy may hide the route.
-                raise KubeError("its kind is not served, but the API server is not ready", transient=True) from error
 
     async def _require_no_crd(self, ref: ObjectRef) -> None:
         client = self._client.impersonating("")  # Few tenants may list CRDs, and they learn nothing by this.

@@ -8,6 +8,7 @@ from prometheus_client import Counter
 
 from kustos.api.duration import format_duration
 from kustos.api.errors import ApplyFailed, ReconcileError
+from kustos.api.extensions import extensions_of
 from kustos.api.meta import Json
 from kustos.api.objects import DesiredObject, Mark
 from kustos.api.refs import CRD_KIND, ObjectRef
@@ -18,6 +19,7 @@ from kustos.apply.dry_run import DryRun, Invalid, all_invalid, dry_run
 from kustos.apply.execute import delete_for_recreation, execute, migrate_api_version, needs_migration
 from kustos.apply.fingerprint import fingerprint
 from kustos.apply.order import Stage, by_kind, sort_key, stages_of
+from kustos.apply.server import is_server_ready
 from kustos.apply.slow_time import LONGEST_REFUSALS, SlowTime
 from kustos.apply.writer import Writer
 from kustos.cache.kustomizations import LOCAL, KustomizationCache
@@ -29,7 +31,7 @@ from kustos.controller.settings import Settings
 from kustos.controller.waiting.health_waiter import Waiters
 from kustos.health import HealthRules, State
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import KubeError, NoSuchKind, is_missing
+from kustos.kube.errors import KubeError, NoSuchKind, has_code, is_missing
 from kustos.kube.resource import KUSTOMIZATIONS
 
 STAGE_TIMEOUT = 60.0
@@ -61,6 +63,7 @@ class ApplyPhase:
         """Applies the objects. Without `write_ahead` it cannot write, and only finds out what would change."""
         verified = request.state.verified
         options = self._settings.apply_options(request.kustomization, desired.masker)
+        options = replace(options, rolling_back=bool(desired.revision.kept))
         applier = _Applier(request, cluster, rules, write_ahead, self._kustomizations, self._waiters, options)
         try:
             await self.resumption.prepare(request, cluster, desired)
@@ -104,6 +107,8 @@ class _Applier:
         self._new_kinds_until = 0.0
         # Each miss waits for a discovery of its own, so one is made to serve all objects of the kind.
         self._missing_kinds: dict[tuple[str, str, str], NoSuchKind] = {}
+        # A refusal that may start a rollback counts only from a server that is known to be ready.
+        self._trusts_server = not extensions_of(request.kustomization).rollback
 
     async def apply(self, objects: Sequence[DesiredObject]) -> ChangeSet:
         complete, failure = False, None
@@ -219,9 +224,15 @@ class _Applier:
         if (missing := self._missing_kinds.get(kind)) and not desired.marks & Mark.IGNORE:
             raise Invalid(f"{desired.ref} dry-run failed: {missing}", missing)
         while True:
+            is_trusted = self._trusts_server
             try:
                 return await dry_run(self._client, desired, self._options)
             except Invalid as failure:
+                if not is_trusted and (isinstance(failure.refusal, NoSuchKind) or has_code(failure.refusal, 403, 404)):
+                    if not await is_server_ready(self._client):
+                        raise ApplyFailed(f"{failure}; the API server is not ready", transient=True) from failure
+                    self._trusts_server = True
+                    continue
                 if not isinstance(failure.refusal, NoSuchKind):
                     raise
                 # Discovery can trail a CRD that has just been established. Each attempt waits for a new one.

@@ -74,7 +74,7 @@ class PrunePhase:
             _WithoutWorker(self._lookahead, request.work),
             listed,
             artifact=(revision.in_place_of or revision.artifact) if revision else None,
-            rolling_back=bool(revision and revision.kept),
+            kept=revision.kept if revision else "",
             wait_for_stuck_children=not children or deadlines.waited(Wait.CHILDREN) < STUCK_CHILD_WAIT,
         )
         decision = decide(gathered.facts)
