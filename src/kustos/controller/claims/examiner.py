@@ -29,7 +29,7 @@ from kustos.controller.inputs.render_inputs import RenderInputsReader
 from kustos.kube.errors import KubeError, has_code, is_missing
 from kustos.kube.resource import KUSTOMIZATIONS
 from kustos.prune.outlook import Unrenderable, Want
-from kustos.render import Renderer
+from kustos.render import Rendered, Renderer
 
 # The longest that a sibling's render can delay a deletion, and the same for one that was too slow the last time.
 RENDER_TIMEOUT = 20.0
@@ -135,19 +135,20 @@ class Examiner:
 
     async def _explore(self, examination: _Examination, ks: Kustomization, ancestors: Sequence[Key]) -> None:
         try:
-            objects = await self._render(examination.root, ks, examination.unpacked)
+            objects, later = await self._render(examination.root, ks, examination.unpacked)
         except ArtifactError:
-            objects = []  # Its folder is gone, so it wants nothing.
+            objects, later = [], []  # Its folder is gone, so it wants nothing.
         except (ReconcileError, TimeoutError) as error:
             examination.api_failed |= isinstance(error, ReconcileError) and error.transient
             examination.failed.append((ks, isinstance(error, TimeoutError)))
             return
         examination.rendered |= not ancestors
         rights_pending = bool(ancestors) or self._peers.has_busy_ancestor(ks)
-        examination.wants += (Want(ks, each.ref, rights_pending) for each in objects)
+        examination.wants += (Want(ks, each.ref, rights_pending) for each in (*objects, *later))
         if cluster_of(ks) != LOCAL or ks.spec.suspend or len(ancestors) >= DEEPEST_NESTING:
             return
-        for each in objects:
+        # It edits no child before it returns to its source, so those that exist speak for themselves.
+        for each in (*objects, *(each for each in later if self._kustomizations.get(each.ref.key) is None)):
             is_child = each.ref.group_kind == KUSTOMIZATION_KIND and each.ref.key not in (ks.key, *ancestors)
             if is_child and (child := await self._future_child(examination, ks, each)):
                 await self._explore(examination, child, (*ancestors, ks.key))
@@ -181,32 +182,60 @@ class Examiner:
         # A UID written in a file must not reach another Kustomization's cache.
         return msgspec.structs.replace(child, metadata=msgspec.structs.replace(child.metadata, uid=""))
 
-    async def _render(self, root: Kustomization, ks: Kustomization, unpacked: Unpacked) -> list[DesiredObject]:
-        """Returns the objects that a Kustomization would apply: after its confinement, and without ignored ones."""
-        uid = ks.metadata.uid or f"future {ks.key}"
+    async def _render(
+        self, root: Kustomization, ks: Kustomization, unpacked: Unpacked
+    ) -> tuple[list[DesiredObject], list[DesiredObject]]:
+        """Returns the objects that it would apply, and if it has gone back, the further ones that its source has."""
         try:
             async with asyncio.timeout(KNOWN_SLOW_TIMEOUT if root.key in self._slow else RENDER_TIMEOUT):
-                if pin := pin_of(ks):
-                    _, rendered = await self._kept.render(ks, pin)
-                else:
-                    inputs, unwrap = await self._inputs.read(ks)
-                    rendered = await self._renderer.render(
-                        uid, unpacked.root, unpacked.index, inputs, timeout=2 * RENDER_TIMEOUT, unwrap=unwrap
-                    )
+                now, later = await self._renders(ks, unpacked)
         except TimeoutError:
             self._slow.add(root.key)
             raise
+        objects = _applicable(ks, now)
+        if later is None:
+            return objects, []
+        refs = {each.ref for each in objects}
+        return objects, [each for each in _applicable(ks, later) if each.ref not in refs]
+
+    async def _renders(self, ks: Kustomization, unpacked: Unpacked) -> tuple[Rendered, Rendered | None]:
+        """Returns the render to apply, and the source's where that is another."""
+        if pin := pin_of(ks):
+            _, pinned = await self._kept.render(ks, pin)
+            try:
+                return pinned, await self._render_source(ks, unpacked)
+            except ReconcileError as error:
+                if error.transient:
+                    raise
+                return pinned, None  # It may be pinned for this very failure, which must not hold up its siblings.
+        rendered, rejected = await self._render_source(ks, unpacked), change_log(ks).rejected
+        if rejected and rejected.digest == rendered.digest:
+            _, earlier = await self._kept.render(ks, rejected.target)
+            return earlier, rendered
+        return rendered, None
+
+    async def _render_source(self, ks: Kustomization, unpacked: Unpacked) -> Rendered:
+        uid = ks.metadata.uid or f"future {ks.key}"
+        try:
+            inputs, unwrap = await self._inputs.read(ks)
+            return await self._renderer.render(
+                uid, unpacked.root, unpacked.index, inputs, timeout=2 * RENDER_TIMEOUT, unwrap=unwrap
+            )
         finally:
             if not ks.metadata.uid:
                 self._renderer.forget(uid)
-        objects = [each for each in rendered.objects if not each.marks & Mark.IGNORE]
-        if not (namespace := confined_to(ks)):
-            return objects
-        confined = []
-        for each in objects:
-            with contextlib.suppress(ValueError):
-                confined.append(confine_object(each, namespace))
-        return confined
+
+
+def _applicable(ks: Kustomization, rendered: Rendered) -> list[DesiredObject]:
+    """Returns the objects of a render after the Kustomization's confinement, and without ignored ones."""
+    objects = [each for each in rendered.objects if not each.marks & Mark.IGNORE]
+    if not (namespace := confined_to(ks)):
+        return objects
+    confined = []
+    for each in objects:
+        with contextlib.suppress(ValueError):
+            confined.append(confine_object(each, namespace))
+    return confined
 
 
 def _is_off_its_source(ks: Kustomization) -> bool:
