@@ -29,11 +29,11 @@ class Fallback(ABC):
         """Whether it is applied in place of this render."""
 
     @abstractmethod
-    def is_needed_meanwhile(self, revision: SourceRevision, log: ChangeLog) -> bool:
-        """Whether it is applied while this revision has no render, as behind a gate or after a failed build."""
+    def is_needed_meanwhile(self, revision: SourceRevision | None, log: ChangeLog) -> bool:
+        """Whether it is applied while there is no render: behind a gate, after a failed build, or with no source."""
 
     @abstractmethod
-    async def build(self, request: ReconcileRequest, revision: SourceRevision) -> DesiredState:
+    async def build(self, request: ReconcileRequest, revision: SourceRevision | None) -> DesiredState:
         """Returns its objects, or raises ReconcileError."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from kustos.api.names import CONTROLLER, EVENT_COMMIT_STATUS, EVENT_ORIGIN_REVIS
 from kustos.events.event import ANNOTATION_PREFIX, Event
 
 # The reasons that are posted as they are. Add one only if its event should set a commit's status, and open or resolve
-# an incident. Those of a rollback are left out: they name the healthy revision, and the bad one has had its verdict.
+# an incident. `RolledBack` names a commit whose render has failed. `RollbackFailed` may name one that is not to blame.
 VERDICTS = frozenset(
     {
         Reason.ACCESS_DENIED,
@@ -29,6 +29,7 @@ VERDICTS = frozenset(
         Reason.PRUNE_FAILED,
         Reason.RECONCILIATION_FAILED,
         Reason.RECONCILIATION_SUCCEEDED,
+        Reason.ROLLED_BACK,
     }
 )
 OWN_REASON = f"{GROUP}/reason"

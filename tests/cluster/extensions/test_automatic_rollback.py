@@ -4,7 +4,7 @@ import random
 
 from tests.cluster.extensions.helpers import CHECKED, ON_FAILURE, kept_secrets, maps, present, value_of
 from tests.support.fault_proxy import FaultProxy
-from tests.support.manifests import config_map
+from tests.support.manifests import config_map, deployment
 from tests.support.waiting import eventually
 
 REVISION = "kustomize.toolkit.fluxcd.io/revision"
@@ -38,6 +38,19 @@ def test_a_failed_release_is_undone_and_not_tried_again_until_it_changes_or_some
     app.source.commit(maps("ac", "fixed"))
     app.wait_ready()
     assert (present(api), value_of(api, "a")) == ("ac", "fixed")
+
+
+def test_the_bad_commit_is_blamed_although_another_has_overtaken_its_health_check(flux, api):
+    app = flux.deploy(maps("a"), annotations=ON_FAILURE, wait=True)
+    bad = app.source.update({"web.yaml": deployment("web")})
+    app.wait_reason("Progressing", bad, condition="Healthy")
+    readme = app.source.update({"README.md": "words"})
+    app.wait_reason("Progressing", readme, condition="Healthy")
+    stalled = {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}
+    api.set_status("Deployment", "web", {"observedGeneration": 1, "conditions": [stalled]})
+    app.wait_event(f"since revision {bad} failed", reason="RolledBack")
+    failures = [each for each in app.events() if each["reason"] == "HealthCheckFailed"]
+    assert {each["metadata"]["annotations"][REVISION] for each in failures} == {bad, readme}
 
 
 def test_it_says_when_there_is_no_way_back_or_the_way_back_fails(flux, api):
@@ -112,3 +125,11 @@ def test_trouble_with_the_api_server_stops_no_apply_and_starts_no_rollback(flux,
             app.wait(lambda obj: obj["status"]["lastAttemptedRevision"] == broken)
         app.wait_reason("BuildFailed")
         assert value_of(api, "a") == "v503"
+
+        # Nor does a source that has gone.
+        with proxy.refuse(503, verb="get", plural="secrets"):
+            app.source.commit(maps("ab", "bad"))
+            app.wait_reason("RollbackFailed", "cannot be read")
+            app.source.delete()
+        app.wait_reason("ArtifactFailed")
+        assert (present(api), value_of(api, "a")) == ("a", "v503")

@@ -5,7 +5,6 @@ from kustos.api.names import EVENT_ORIGIN_REVISION, EVENT_REVISION, Reason
 from kustos.events.event import Event
 from kustos.events.notification import OWN_REASON, notification_for
 
-ROLLBACKS = (Reason.ROLLED_BACK, Reason.ROLLBACK_FAILED)
 TEAM = {"event.toolkit.fluxcd.io/team": "blue"}
 METADATA = TEAM | {
     EVENT_REVISION: "main@sha1:abc",
@@ -30,12 +29,12 @@ def test_what_is_no_verdict_passes_for_progress_and_names_no_commit(reason, erro
 def test_every_failure_of_a_reconciliation_is_a_verdict():
     failures = [each for each in vars(errors).values() if isinstance(each, type) and hasattr(each, "reason")]
     assert errors.BuildFailed in failures
-    for reason in {failure.reason for failure in failures} - set(ROLLBACKS):
+    for reason in {failure.reason for failure in failures} - {Reason.ROLLBACK_FAILED}:
         assert posted(reason, error=True) == (reason, METADATA)
 
 
-@pytest.mark.parametrize("reason", ROLLBACKS)
-def test_a_rollback_does_not_fail_the_healthy_commit_that_it_names(reason):
+def test_a_failed_rollback_does_not_fail_the_commit_that_the_source_happens_to_be_at():
+    reason = Reason.ROLLBACK_FAILED
     assert posted(reason, error=True) == ("Progressing", TEAM | {OWN_REASON: reason})
 
 

@@ -48,6 +48,9 @@ async def reject_on_failure(
         cause = desired.masker.mask(messages.failure(error))
         cause = cause if len(cause) <= LONGEST_CAUSE else f"{cause[:LONGEST_CAUSE]}..."
         report.changes.reject(Rejection(entry.digest, entry.revision, cause, target.kept))
+        # A later commit has overtaken its health check. Where commits are known by their origin, its own is lost.
+        if entry.revision != desired.revision.name and not desired.revision.artifact.origin_revision:
+            report.blame(entry.revision, error.reason, cause)
         return replace(outcome, again=Requeue(0, Priority.REQUEST))
     explained = copy.copy(error)
     explained.args = (f"{describe(error)}\nThere is nothing to roll back to: {obstacle}",)
@@ -71,11 +74,12 @@ class WayBack(Fallback):
         tried = next((each for each in log.entries if each.via is Via.SOURCE), None)
         return desired.reads is None and tried is not None and tried.files == desired.files_digest
 
-    def is_needed_meanwhile(self, revision: SourceRevision, log: ChangeLog) -> bool:
+    def is_needed_meanwhile(self, revision: SourceRevision | None, log: ChangeLog) -> bool:
         newest = log.entries[0]
-        return revision.name == self.rejection.revision or newest.via is not Via.ROLLBACK or not newest.healthy
+        is_back = newest.via is Via.ROLLBACK and newest.healthy
+        return not is_back or (revision is not None and revision.name == self.rejection.revision)
 
-    async def build(self, request: ReconcileRequest, revision: SourceRevision) -> DesiredState:
+    async def build(self, request: ReconcileRequest, revision: SourceRevision | None) -> DesiredState:
         return await self.kept.build(request, self.rejection.target, revision)
 
     def conclude(self, outcome: Outcome, log: ChangeLog) -> Outcome:

@@ -8,7 +8,7 @@ from kustos.api.change_log import change_log
 from kustos.api.clock import Clock
 from kustos.api.errors import ReconcileError
 from kustos.api.extensions import IGNORE_WINDOW
-from kustos.api.names import Reason
+from kustos.api.names import HEALTHY, Reason
 from kustos.api.prune_record import Cause, prune_record
 from kustos.api.windows import Windows
 from kustos.controller.model import DesiredState, Outcome, ReconcileRequest, SourceRevision, Succeeded, Waiting
@@ -41,7 +41,10 @@ class WindowGate:
         # A revision that changes no object has nothing to wait for, and dependants wait for it to be applied.
         last = change_log(request.kustomization).newest
         would_prune = any(each.cause in _ENDED_BY_A_REVISION for each in record.deferrals)
-        if last and last.healthy and not last.failed and not would_prune:
+        # Nor need the health check of what is applied already, whose verdict a rollback may depend on.
+        health = request.kustomization.status.condition(HEALTHY)
+        awaits_health = health is not None and health.status == "Unknown"
+        if last and (last.healthy or awaits_health) and not last.failed and not would_prune:
             with contextlib.suppress(ReconcileError):
                 desired = await self.render.build(request, revision)
                 if isinstance(desired, Waiting):

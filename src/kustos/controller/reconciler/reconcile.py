@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from kustos.api.duration import format_duration
-from kustos.api.errors import HealthCheckFailed, ReconcileError
+from kustos.api.errors import ArtifactError, HealthCheckFailed, ReconcileError
 from kustos.api.masking import Masker
 from kustos.api.names import Reason
 from kustos.apply.change import Action
@@ -56,7 +56,13 @@ class Reconciler:
         if policy.override:
             report.attempting()
             return await self.sync(request, policy, await policy.override(request, report), report)
-        revision, fallback = await self.source.resolve(request), policy.fallback
+        fallback = policy.fallback
+        try:
+            revision = await self.source.resolve(request)
+        except ArtifactError as error:
+            if fallback and fallback.is_needed_meanwhile(None, report.changes.log):
+                return await self._fall_back(request, policy, fallback, None, Failed(error), report)
+            raise
         report.resolved(revision)
         found, log = await self._build_if_allowed(request, policy, revision, report), report.changes.log
         if isinstance(found, DesiredState):
@@ -103,7 +109,7 @@ class Reconciler:
         request: ReconcileRequest,
         policy: Policy,
         fallback: Fallback,
-        revision: SourceRevision,
+        revision: SourceRevision | None,
         instead_of: DesiredState | Waiting | Failed,
         report: Reporter,
     ) -> Outcome:
@@ -118,7 +124,8 @@ class Reconciler:
             outcome = await self.sync(request, policy, replace(earlier, masker=masker, warnings=warnings), report)
         except (ReconcileError, KubeError) as error:
             report.changes.end(outcome := Failed(error))
-        report.resolved(revision)
+        if revision:
+            report.resolved(revision)
         outcome = fallback.conclude(outcome, report.changes.log)
         if isinstance(instead_of, DesiredState):
             report.rendered(replace(instead_of, masker=masker))

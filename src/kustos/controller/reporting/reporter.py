@@ -295,6 +295,10 @@ class Reporter:
             reason, message, error=error, metadata={**(metadata or {}), **{key: v for key, v in revisions.items() if v}}
         )
 
+    def blame(self, revision: str, reason: str, message: str) -> None:
+        """Emits a failure about an earlier revision than the one that is being reconciled."""
+        self._out.emit(reason, message, error=True, metadata={EVENT_REVISION: revision})
+
     def warn(self, reason: Reason, lines: Sequence[str]) -> None:
         """Emits a warning once, until its lines change."""
         message = "\n".join(lines)
