@@ -1,15 +1,17 @@
 """Rollback and unpin. Each returns what happened, as words that follow the Kustomization's name."""
 
 import contextlib
+from collections.abc import Sequence
 
 import msgspec
 
 from kustos.actions.history import Builder, diff_between, find_change, require_kept
 from kustos.actions.runs import ActionFailed, Runner
-from kustos.api.change_log import Entry, change_log
+from kustos.api.change_log import Entry, Via, change_log
 from kustos.api.extensions import PIN, PINNED_BY
 from kustos.api.kustomization import Kustomization
-from kustos.api.names import Reason
+from kustos.api.names import READY, Reason
+from kustos.cache.kustomizations import child_keys
 from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.releases import previous_healthy
 from kustos.diagnose.summary import short_revision
@@ -29,6 +31,24 @@ def rollback_target(ks: Kustomization, to: str | None = None) -> Entry:
         raise ActionFailed(f"no earlier change has been healthy; see {kustos_command('history', ks.key)}")
     require_kept(target)
     return target
+
+
+def rollback_warnings(ks: Kustomization, target: Entry) -> list[str]:
+    """Returns the reasons to doubt that going back to this change will help."""
+    log, ready = change_log(ks), ks.status.condition(READY)
+    warnings = [] if target.healthy else ["that change has never been healthy"]
+    latest = log.newest
+    if latest and _has_only_other_inputs(latest, log.entries[1:]):
+        warnings.append(
+            "the latest change came from the spec or a variable, which a rollback does not restore; "
+            "undo it where it was made, such as in the parent Kustomization"
+        )
+    if ready and ready.reason == Reason.BUILD_FAILED and latest and latest.healthy and latest.kept != target.kept:
+        running = short_revision(latest.revision)
+        warnings.append(f"what fails to build has changed nothing, and this undoes the healthy revision {running}")
+    if any(key != ks.key for key in child_keys(ks)):
+        warnings.append("its child Kustomizations get their earlier specs, but go on applying their sources' files")
+    return warnings
 
 
 async def rollback_diff(client: BaseClient, ks: Kustomization, target: Entry, builder: Builder) -> list[Change]:
@@ -66,6 +86,12 @@ async def unpin(runner: Runner, ks: Kustomization) -> str:
     except ActionFailed as failure:
         raise ActionFailed(f"unpinned, but {failure}") from None
     return f"unpinned, and {'follows its source once it is resumed' if ks.spec.suspend else result}"
+
+
+def _has_only_other_inputs(change: Entry, earlier: Sequence[Entry]) -> bool:
+    """Whether a change has the same files as the one before it, and yet another render."""
+    same_files = change.via is Via.SOURCE and change.files and earlier and change.files == earlier[0].files
+    return bool(same_files) and change.digest != earlier[0].digest
 
 
 async def _user_name(client: BaseClient) -> str | None:

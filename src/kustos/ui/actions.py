@@ -121,8 +121,7 @@ async def _approve(runner: Runner, ks: Kustomization, _: Order) -> Plan:
 async def _rollback(runner: Runner, ks: Kustomization, order: Order) -> Plan:
     target, present = pins.rollback_target(ks, order.to), change_log(ks).present
     summary = f"It will be pinned to {target.revision}, of {target.time}, until it is unpinned."
-    if not target.healthy:
-        summary += " That change has never been healthy."
+    summary += "".join(f" {each[0].upper()}{each[1:]}." for each in pins.rollback_warnings(ks, target))
     lines = await _if_possible(pins.rollback_diff(runner.access.local.client, ks, target, Builder()))
     preview = Preview(summary, lines, f"{present and present.digest} to {target.kept}")
     return Plan(lambda: pins.rollback(runner, ks, target), preview)

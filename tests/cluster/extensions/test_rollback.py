@@ -1,6 +1,7 @@
 """`kustos history`, kept revisions, `kustos rollback` and `kustos unpin`."""
 
 import base64
+import copy
 import gzip
 
 from tests.cluster.extensions.helpers import KEEP, edit, grant, kept_secrets, maps, present, shut, value_of
@@ -157,6 +158,37 @@ def test_a_tenant_goes_back_without_reading_what_is_kept_and_a_changed_copy_is_r
     assert present(api) == "a"
     tenant("unpin", "app")
     assert present(api) == "b"
+
+
+def test_a_claim_that_has_grown_is_not_recreated_although_it_is_forced(flux, api, kustos):
+    def release(size):
+        claim = copy.deepcopy(CLAIM)
+        claim["metadata"]["annotations"] = {"kustomize.toolkit.fluxcd.io/force": "enabled"}
+        claim["spec"]["resources"]["requests"]["storage"] = size
+        return {"claim.yaml": claim}
+
+    app = flux.deploy(release("2Gi"), annotations={KEEP: "3"})
+    api.force_delete("PersistentVolumeClaim", "data")
+    app.source.commit(release("3Gi"))
+    app.wait_ready()
+    assert "which a rollback never deletes" in kustos("rollback", "app", "--yes", code=1).stderr
+    assert "deletionTimestamp" not in api.get("PersistentVolumeClaim", "data")["metadata"]
+
+
+def test_it_warns_where_going_back_would_undo_another_change_than_the_bad_one(flux, kustos):
+    app = flux.deploy(maps("a", "first"), annotations={KEEP: "3"})
+    app.source.commit(maps("a", "${WORD:=second}"))
+    app.wait_ready()
+    assert not kustos("rollback", "app", "--dry-run").stderr
+    app.patch(postBuild={"substitute": {"WORD": "bad"}})
+    app.wait_ready()
+    assert "came from the spec or a variable" in kustos("rollback", "app", "--dry-run").stderr
+    app.source.commit({"a.yaml": "a: ["})
+    app.wait_reason("BuildFailed")
+    assert "what fails to build has changed nothing" in kustos("rollback", "app", "--dry-run").stderr
+    app.source.commit({"k.yaml": flux.manifest(app.source, name="child", suspend=True)})
+    app.wait_ready()
+    assert "its child Kustomizations" in kustos("rollback", "app", "--dry-run").stderr
 
 
 def test_a_sibling_leaves_an_object_to_the_pinned_kustomization_that_wants_it(flux, api, kustos):

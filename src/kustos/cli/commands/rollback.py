@@ -38,7 +38,7 @@ def command(
 
     It needs kept revisions. It asks first, so without a terminal it needs --yes.
     """
-    from kustos.actions.pins import rollback, rollback_diff, rollback_target
+    from kustos.actions.pins import rollback, rollback_diff, rollback_target, rollback_warnings
     from kustos.actions.runs import ActionFailed
     from kustos.cli.cluster.requests import Runs
     from kustos.diagnose.summary import short_revision
@@ -51,8 +51,8 @@ def command(
         raise Failure(f"{ks.key}: {failure}") from None
     revision = one_line(short_revision(change.revision))
     echo(f"Going back to revision {revision}, of {one_line(change.time)}:")
-    if not change.healthy:
-        echo("warning: that change has never been healthy", err=True)
+    for warning in rollback_warnings(ks, change):
+        echo(f"warning: {one_line(warning)}", err=True)
     try:
         with builder_for(enable_helm, plugins, no_remote_bases) as builder:
             changes = target.run(lambda session: rollback_diff(session.client, ks, change, builder))
