@@ -5,12 +5,14 @@ import random
 
 import pytest
 
-from tests.simulation import test_guards
+from tests.simulation import test_guards, test_rollback_guards
 from tests.simulation.history import History, history_of, seed_batches
 from tests.simulation.manifests import TIMEOUT
 from tests.simulation.world import World
 
-SCENARIOS = {name: each for name, each in vars(test_guards).items() if name.startswith("test_")}
+SCENARIOS = {
+    name: each for name, each in (vars(test_guards) | vars(test_rollback_guards)).items() if name.startswith("test_")
+}
 # With further seeds, a crash is tried after every single write.
 STRIDE = 1 if "KUSTOS_TEST_SEEDS" in os.environ else 5
 STEPS = [*[History.commit] * 5, History.change_settings]

@@ -9,6 +9,7 @@ from kustos.actions.pins import rollback_target
 from kustos.actions.runs import ActionFailed
 from kustos.api.extensions import PIN
 from kustos.api.kustomization import Kustomization
+from kustos.api.refs import ObjectRef
 from kustos.scheduler import State
 from tests.simulation.api_model import INVALID, address_of, decode
 from tests.simulation.history import History, history_of, seed_batches
@@ -57,11 +58,11 @@ class RollbackReferee(Referee):
 
     def saw_commit(self):
         super().saw_commit()
-        # What a pinned Kustomization's folder gains is wanted by nobody until the pin ends.
+        # A pinned Kustomization whose folder cannot be built claims only the objects of its pin.
         self._forfeit |= {
             each
             for each, (folder, _) in self.wanted.items()
-            if folder.address in self.pins and each not in self.pins[folder.address]
+            if folder.broken and folder.address in self.pins and each not in self.pins[folder.address]
         }
 
     def objects_of(self, ks, kept_id):
@@ -101,7 +102,17 @@ class RollbackReferee(Referee):
         earlier = None if mended else self.gone_back_to(owner_of(self.world.live(address)))
         if earlier is not None and (address in earlier or address.plural in DATA_KINDS):
             return True
+        if earlier is not None and self._was_taken_over(address):
+            return True
         return super()._is_explained(address, mended)
+
+    def _was_taken_over(self, address):
+        """Whether status says that an object is older than a release of its owner, and that is true."""
+        obj = self.world.live(address)
+        owner = self.world.live(owner_of(obj))
+        said = self.world.condition(owner, "PruneDeferred").get("message", "")
+        is_older = obj["metadata"]["creationTimestamp"] < _log_of(owner)["entries"][1]["time"]
+        return is_older and f"{ObjectRef.of(obj)} is not pruned yet: it is older" in said
 
     def _is_unsettled(self):
         return bool(self.pins) or super()._is_unsettled()

@@ -7,7 +7,8 @@ import asyncio
 import random
 from typing import NamedTuple
 
-from kustos.api.extensions import APPROVE_PRUNE
+from kustos.actions.pins import rollback_target
+from kustos.api.extensions import APPROVE_PRUNE, PIN
 from kustos.api.kustomization import Kustomization
 from kustos.api.names import PRUNE_DEFERRED, READY, SOURCE_GROUP
 from kustos.api.prune_record import KEEP_PREFIX, approval_token, awaiting_approval
@@ -110,6 +111,12 @@ class World:
         if ids := [ref.id for ref in awaiting_approval(ks)]:
             self.edit(target, {APPROVE_PRUNE: KEEP_PREFIX * keep + approval_token(ks.metadata.uid, ids)})
         return ids
+
+    def roll_back(self, target):
+        """Does what `kustos rollback` does. Returns the id of the kept revision."""
+        kept = rollback_target(decode(self.api.objects[_address(target)], type=Kustomization)).kept
+        self.edit(target, {PIN: kept})
+        return kept
 
     def crash(self, *, after_writes=0, downtime=0):
         """Kills the controller now, or once the server has stored that many more of its writes. It then restarts."""
