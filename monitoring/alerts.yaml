@@ -1,4 +1,5 @@
 # Prometheus alert rules for kustos. docs/operating.md says how to load them.
+# Flux's PodMonitor moves a Kustomization's namespace to the label `exported_namespace`.
 groups:
   - name: kustos
     rules:
@@ -8,7 +9,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The prune limit of Kustomization {{ $labels.name }} holds {{ $value }} objects."
+          summary: "The prune limit of Kustomization {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} holds {{ $value }} objects."
           description: "`kustos approve` shows them. Approve them, or restore them in the source."
       - alert: KustosDeletionDeferred
         expr: kustos_deferred_deletions{reason!="AwaitingApproval"} > 0
@@ -16,15 +17,23 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Kustomization {{ $labels.name }} has not pruned {{ $value }} objects for an hour ({{ $labels.reason }})."
+          summary: "Kustomization {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has not pruned {{ $value }} objects for an hour ({{ $labels.reason }})."
           description: "`kustos why` names each object, and says what ends the wait."
+      - alert: KustosStillPinned
+        expr: kustos_pinned > 0
+        for: 1d
+        labels:
+          severity: warning
+        annotations:
+          summary: "Kustomization {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has been pinned for a day."
+          description: "It applies no new revision. Once the source is fixed, `kustos unpin` returns to it."
       - alert: KustosObjectsDrifted
         expr: kustos_drifted_objects > 0
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value }} objects of Kustomization {{ $labels.name }} differ from their source."
+          summary: "{{ $value }} objects of Kustomization {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} differ from their source."
           description: "It only reports drift. Its Drifted condition names the objects, and who changed them."
       - alert: KustosDriftContested
         expr: increase(kustos_drift_corrections_total[30m]) > 10

@@ -90,6 +90,9 @@ class _Outbox:
         self.sink = sink
         self.backlog = Backlog(self._overflowed)
         self._overflow_logged = -math.inf
+        # Prometheus sees no increase in a series that begins above zero.
+        for cause in ("undelivered", "queue_full"):
+            _DROPPED.labels(sink.name, cause)
 
     async def send_forever(self) -> None:
         while True:

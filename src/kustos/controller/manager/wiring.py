@@ -147,7 +147,7 @@ class Controller:
             self._wakeups.changed,
             self._lookahead.changed,
             self._kept_cleanup.changed,
-            lambda key, _old, new: metrics.track_deferrals(key, new if key in self.states else None),
+            lambda key, _old, new: metrics.track_status(key, new if key in self.states else None),
         ]
         self._sources.listeners.append(self._triggers.source_changed)
         self._triggers.on_kustomization_gone.append(self._forget)

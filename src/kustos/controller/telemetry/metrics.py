@@ -6,12 +6,13 @@ import zlib
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 
 from aiohttp import web
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics, generate_latest
 
+from kustos.api.extensions import is_pinned
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.names import PRUNE_DEFERRED
@@ -65,6 +66,7 @@ _leader = Gauge("leader_election_master_status", "1 while this process holds the
 _longest_stall = Gauge("kustos_event_loop_longest_stall_seconds", "The longest that a timer has been late.")
 _deferred = Gauge("kustos_deferred_deletions", "Objects whose deletion is deferred.", ["name", "namespace", "reason"])
 _deferred_reasons: dict[Key, set[str]] = {}
+_pinned = Gauge("kustos_pinned", "1 for a Kustomization that is pinned to a kept revision.", ["name", "namespace"])
 
 
 class ObjectHistogram:
@@ -145,8 +147,13 @@ def forget(name: str, namespace: str) -> None:
     _durations.forget(name, namespace)
 
 
-def track_deferrals(key: Key, ks: Kustomization | None) -> None:
-    """Sets the gauge of deferred deletions from a Kustomization's status, or with None, drops it."""
+def track_status(key: Key, ks: Kustomization | None) -> None:
+    """Sets the gauges of pins and deferred deletions from a Kustomization's status, or with None, drops them."""
+    if ks and is_pinned(ks):
+        _pinned.labels(key.name, key.namespace).set(1)
+    else:
+        with suppress(KeyError):
+            _pinned.remove(key.name, key.namespace)
     for reason in _deferred_reasons.pop(key, ()):
         _deferred.remove(key.name, key.namespace, reason)
     if ks and ks.status.condition(PRUNE_DEFERRED):
