@@ -84,13 +84,14 @@ def test_a_trace_has_the_cause_the_queue_the_phases_and_the_requests_but_no_secr
     assert (SECRET.encode() in sent, b"renamed" in sent) == (False, True)
 
 
-def test_a_collector_that_is_down_stops_nothing(flux):
-    controller = flux.start_controller(
-        env=sending_to(f"http://127.0.0.1:{free_port()}", OTEL_EXPORTER_OTLP_TIMEOUT="2")
-    )
+def test_a_collector_that_is_down_stops_nothing_and_its_credentials_are_not_logged(flux):
+    settings = {"OTEL_EXPORTER_OTLP_TIMEOUT": "2", "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization: Bearer {SECRET}"}
+    controller = flux.start_controller(env=sending_to(f"http://bot:{SECRET}@127.0.0.1:{free_port()}", **settings))
     flux.deploy({"a.yaml": config_map("a")})
     assert controller.stop() == 0
     assert all(json.loads(line)["msg"] for line in controller.log_text.splitlines())
+    assert "is not name=value" in controller.log_text
+    assert SECRET not in controller.log_text
 
 
 @pytest.mark.parametrize(

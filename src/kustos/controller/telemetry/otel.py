@@ -1,6 +1,7 @@
 """The tracer that sends spans over OTLP/HTTP. It needs the extra `kustos[otel]`."""
 
 import contextlib
+import logging
 import socket
 import time
 from collections.abc import Iterator, Mapping
@@ -36,6 +37,7 @@ class _OtelSpan(Span):
 
 class OtelTracer:
     def __init__(self, environment: Mapping[str, str]) -> None:
+        logging.getLogger("opentelemetry.util.re").addFilter(_without_the_header)
         ours = {"service.name": CONTROLLER, "service.version": __version__, "service.instance.id": socket.gethostname()}
         resource = Resource.create(ours).merge(OTELResourceDetector().detect())
         has_own_trust = any(
@@ -66,6 +68,12 @@ class OtelTracer:
     def close(self) -> None:
         """Sends what is still queued."""
         self._provider.shutdown()
+
+
+def _without_the_header(record: logging.LogRecord) -> bool:
+    """Rewords the library's warning about a malformed header, which quotes it, token and all."""
+    record.msg, record.args = "a header in OTEL_EXPORTER_OTLP_HEADERS is not name=value, and is left out", ()
+    return True
 
 
 @contextlib.contextmanager
