@@ -30,6 +30,8 @@ _SOURCE_BADGES: dict[str, str] = {
 _SETTLED = (Phase.READY, Phase.WAITING, Phase.SUSPENDED)
 _SLOW_SUFFIXES = tuple(f"_{group}_{kind}" for group, kind in SLOW_KINDS)
 _KSTATUS = HealthRules()
+# The group of the workloads that are meant to stay. A Job may be cleaned up once it is done.
+APPS_GROUP = "apps"
 
 
 class Member(msgspec.Struct, frozen=True, gc=False):
@@ -109,6 +111,9 @@ class Fleet:
             self._states[ref] = state
         return set() if old == state else set(self.users.get(ref, ()))
 
+    def knows(self, ref: ObjectRef) -> bool:
+        return ref in self._states
+
     def find_cycles(self) -> set[Key]:
         """Takes in the waits that have changed. Returns who has entered or left a cycle."""
         if not self._waits_changed:
@@ -119,10 +124,11 @@ class Fleet:
     def badges(self, key: Key) -> tuple[str, ...]:
         member = self.members[key]
         states = {self._states.get(ref) for ref in member.workloads}
+        missing = any(self._states.get(ref) == State.NOT_FOUND for ref in member.workloads if ref.group == APPS_GROUP)
         found = (
             "cycle" if str(key) in self._cyclic else "",
             _SOURCE_BADGES.get(self._states.get(member.source, "")),
-            "unhealthy" if State.FAILED in states else "unready" if State.IN_PROGRESS in states else "",
+            "unhealthy" if missing or State.FAILED in states else "unready" if State.IN_PROGRESS in states else "",
         )
         return *member.own_badges, *filter(None, found)
 

@@ -1,6 +1,7 @@
 """The Pods of workloads, and what is wrong with them."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable
 
 import msgspec
@@ -8,9 +9,10 @@ import msgspec
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json
 from kustos.api.refs import ObjectRef
-from kustos.diagnose.objects import CONCURRENT_READS, Observed, pods_of
+from kustos.diagnose.objects import CONCURRENT_READS, PODS, Observed
 from kustos.diagnose.reader import Reader
 from kustos.diagnose.unhealthy import pod_trouble
+from kustos.kube.errors import KubeError
 
 
 class PodRow(msgspec.Struct, frozen=True):
@@ -29,17 +31,20 @@ class PodRow(msgspec.Struct, frozen=True):
 
 
 async def pods_by_workload(
-    reader: Reader, ks: Kustomization, objects: Iterable[Observed], most: int | None = None
+    reader: Reader, ks: Kustomization, objects: Iterable[Observed]
 ) -> dict[ObjectRef, list[PodRow]]:
-    """Returns the Pods of the first `most` workloads among the objects, those in trouble first."""
-    workloads = [each for each in objects if each.pod_selector][:most]
+    """Returns each workload's Pods, those in trouble first. A workload whose Pods cannot be read is left out."""
+    workloads = [each for each in objects if each.pod_selector]
     if not workloads:
         return {}
     target, slots = await reader.target_of(ks), asyncio.Semaphore(CONCURRENT_READS)
+    found = {}
 
-    async def read(workload: Observed) -> tuple[ObjectRef, list[PodRow]]:
-        async with slots:
-            pods = await pods_of(target, workload.ref.namespace, workload.pod_selector)
-        return workload.ref, sorted(map(PodRow.of, pods), key=lambda pod: (not pod.message, pod.name))
+    async def read(workload: Observed) -> None:
+        with contextlib.suppress(KubeError):
+            async with slots:
+                pods = await target.select(PODS, workload.ref.namespace, selector=workload.pod_selector)
+            found[workload.ref] = sorted(map(PodRow.of, pods), key=lambda pod: (not pod.message, pod.name))
 
-    return dict(await asyncio.gather(*map(read, workloads)))
+    await asyncio.gather(*map(read, workloads))
+    return found

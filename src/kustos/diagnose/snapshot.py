@@ -9,7 +9,7 @@ from kustos.api import names
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
 from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
-from kustos.diagnose.fleet import Fleet, Member, state_of
+from kustos.diagnose.fleet import APPS_GROUP, Fleet, Member, state_of
 from kustos.diagnose.reader import Reader
 from kustos.health import State
 from kustos.kube.errors import ApiError, KubeError
@@ -34,7 +34,9 @@ async def badges_of(reader: Reader, kustomizations: Sequence[Kustomization]) -> 
 
 def selector_for(group_kind: tuple[str, str]) -> str:
     """Returns the label selector that finds all objects of a kind that can give a badge."""
-    return "" if group_kind[0] == names.SOURCE_GROUP or group_kind == KUSTOMIZATION_KIND else names.OWNER_NAME
+    # One that was skipped has no owner label, and must not be taken for missing.
+    can_be_missed = group_kind[0] in (names.SOURCE_GROUP, APPS_GROUP)
+    return "" if can_be_missed or group_kind == KUSTOMIZATION_KIND else names.OWNER_NAME
 
 
 async def _follow_waits(reader: Reader, fleet: Fleet) -> None:

@@ -1,6 +1,7 @@
 """What is wrong with a source, if anything."""
 
 import contextlib
+import re
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
@@ -51,9 +52,14 @@ def summarize_source(source: Json) -> Summary:
         return Summary(Phase.SUSPENDED, "", "it is suspended, and fetches no new revisions")
     try:
         if failure := view.condition(READY, "False"):
-            return Summary(Phase.FAILED, failure.reason, failure.message)
+            return Summary(Phase.FAILED, failure.reason, without_credentials(failure.message))
     except UnreadableStatus as error:
         return Summary(Phase.FAILED, "Unreadable", str(error))
     if revision := view.text("status.artifact.revision"):
         return Summary(Phase.READY, "", f"it is at {revision}")
     return Summary(Phase.PROGRESSING, "", "it has no artifact yet")
+
+
+def without_credentials(text: str) -> str:
+    """Removes the user and password from each URL in a text."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

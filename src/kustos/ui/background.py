@@ -5,6 +5,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from pathlib import Path
 
 from kustos.diagnose.access import Access
 from kustos.kube.client import Cluster
@@ -13,7 +14,9 @@ from kustos.ui.server import serve_page
 
 
 @contextlib.contextmanager
-def page_in_background(config: ClusterConfig, *, allow_actions: bool = False, notice: str = "") -> Iterator[str]:
+def page_in_background(
+    config: ClusterConfig, *, allow_actions: bool = False, notice: str = "", kubeconfig: Path | None = None
+) -> Iterator[str]:
     """Yields the address of a page that shows all namespaces."""
     address: Future[str] = Future()
     stop: Future[None] = Future()
@@ -23,7 +26,7 @@ def page_in_background(config: ClusterConfig, *, allow_actions: bool = False, no
             async with (
                 Cluster(config) as cluster,
                 Access(cluster) as access,
-                serve_page(access, allow_actions=allow_actions, notice=notice) as url,
+                serve_page(access, allow_actions=allow_actions, notice=notice, kubeconfig=kubeconfig) as url,
             ):
                 address.set_result(url)
                 await asyncio.wrap_future(stop)

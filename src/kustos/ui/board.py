@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -12,9 +11,9 @@ from kustos.api.meta import Json, Key
 from kustos.api.names import SOURCE_GROUP
 from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
 from kustos.api.sources import SOURCE_PLURALS
-from kustos.diagnose.fleet import Fleet, Member, state_of
+from kustos.diagnose.fleet import APPS_GROUP, Fleet, Member, state_of
 from kustos.diagnose.graph import needs_of
-from kustos.diagnose.sources import summarize_source
+from kustos.diagnose.sources import summarize_source, without_credentials
 from kustos.diagnose.summary import Phase, short_revision, summarize
 from kustos.health import State
 from kustos.health.view import View
@@ -61,8 +60,8 @@ class SourceRow(msgspec.Struct, frozen=True, array_like=True, gc=False):
     @classmethod
     def of(cls, source: Json) -> "SourceRow":
         summary, view = summarize_source(source), View(source)
-        message = _without_credentials(summary.message)[:LONGEST_SOURCE_MESSAGE]
-        url = _without_credentials(view.text("spec.url") or view.text("spec.endpoint"))
+        message = summary.message[:LONGEST_SOURCE_MESSAGE]
+        url = without_credentials(view.text("spec.url") or view.text("spec.endpoint"))
         return cls(
             str(ObjectRef.of(source)),
             summary.phase,
@@ -71,10 +70,6 @@ class SourceRow(msgspec.Struct, frozen=True, array_like=True, gc=False):
             view.text("status.artifact.revision"),
             url,
         )
-
-
-def _without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 class Subscription:
@@ -96,7 +91,7 @@ class Board:
         self._feeds = Feeds(cluster, self._receive_object)
         self._fleet = Fleet()
         self._subscriptions: set[Subscription] = set()
-        # Sources that are referred to, and not known to exist or to be missing.
+        # Sources and workloads that are referred to, and not known to exist or to be missing.
         self._unseen: set[ObjectRef] = set()
         for kind in SOURCE_PLURALS:
             self._feeds.want((SOURCE_GROUP, kind))
@@ -175,14 +170,15 @@ class Board:
         for ref in member.watched:
             if not (sees_all and ref.group_kind == KUSTOMIZATION_KIND):
                 self._feeds.want(ref.group_kind, ref.namespace)
-        if member.source not in self.sources:
-            self._unseen.add(member.source)
+            if ref.group in (SOURCE_GROUP, APPS_GROUP) and not self._fleet.knows(ref):
+                self._unseen.add(ref)
 
     def _receive_object(self, ref: ObjectRef, obj: Json | None) -> None:
-        if ref.group != SOURCE_GROUP:
-            return self._update_badges(self._fleet.observe(ref, state_of(obj) if obj else None))
-        row = SourceRow.of(obj) if obj else SourceRow(str(ref), State.NOT_FOUND, "", "it does not exist")
         self._unseen.discard(ref)
+        if ref.group != SOURCE_GROUP:
+            absent = State.NOT_FOUND if ref in self._fleet.users else None
+            return self._update_badges(self._fleet.observe(ref, state_of(obj) if obj else absent))
+        row = SourceRow.of(obj) if obj else SourceRow(str(ref), State.NOT_FOUND, "", "it does not exist")
         if self.sources.get(ref) != row:
             self.sources[ref] = row
             self._announce(sources=[ref])

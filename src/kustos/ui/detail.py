@@ -6,8 +6,9 @@ from kustos.actions.history import history
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
 from kustos.api.prune_record import deferred_entries
-from kustos.api.refs import describe_entry
-from kustos.diagnose.objects import ObjectRow, inventory_of, observe
+from kustos.api.refs import ObjectRef, describe_entry
+from kustos.diagnose.advice import kustos_command
+from kustos.diagnose.objects import ObjectRow, Observed, inventory_of, observe
 from kustos.diagnose.pods import pods_by_workload
 from kustos.diagnose.reader import Reader
 from kustos.diagnose.releases import failing_revision, running_revision
@@ -37,7 +38,7 @@ async def _detail(reader: Reader, ks: Kustomization) -> Json:
         events, events_error = [], str(error)
     explanation = await explain(reader, ks, objects, events)
     # Read last, because only the first few interests are watched.
-    pods = await pods_by_workload(reader, ks, objects, MOST_WORKLOADS)
+    pods = await _pods(reader, ks, objects)
     kind, source = ks.source_key
     failure, running = _failure(ks), running_revision(ks)
     return {
@@ -58,7 +59,7 @@ async def _detail(reader: Reader, ks: Kustomization) -> Json:
         "objects": [
             msgspec.structs.asdict(ObjectRow.of(each))
             | ({"unreadable": True} if each.unreadable else {})
-            | ({"pods": pods[each.ref][:MOST_PODS], "podCount": len(pods[each.ref])} if each.ref in pods else {})
+            | pods.get(each.ref, {})
             for each in objects
         ],
         "deferred": [
@@ -71,6 +72,17 @@ async def _detail(reader: Reader, ks: Kustomization) -> Json:
         "events": events[:MOST_EVENTS],
         "eventsError": events_error,
     }
+
+
+async def _pods(reader: Reader, ks: Kustomization, objects: list[Observed]) -> dict[ObjectRef, Json]:
+    """Returns each workload's Pods, or why they are not shown."""
+    workloads = [each for each in objects if each.pod_selector]
+    found = await pods_by_workload(reader, ks, workloads[:MOST_WORKLOADS])
+    too_many = f"Only {MOST_WORKLOADS} workloads show their Pods here. To see all: {kustos_command('tree', ks.key)}"
+    return {
+        each.ref: {"whyNoPods": "Its Pods could not be read." if index < MOST_WORKLOADS else too_many}
+        for index, each in enumerate(workloads)
+    } | {ref: {"pods": pods[:MOST_PODS], "podCount": len(pods)} for ref, pods in found.items()}
 
 
 def _failure(ks: Kustomization) -> Json | None:

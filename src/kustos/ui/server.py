@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import re
 import secrets
+import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
@@ -53,15 +54,18 @@ async def serve_page(
     *,
     allow_actions: bool = False,
     notice: str = "",
-    command_flags: str = "",
+    kubeconfig: Path | None = None,
 ) -> AsyncIterator[str]:
     """Yields the page's address.
 
-    The page shows the `notice` under its header, and adds the `command_flags` to each command that it offers.
+    The page shows the `notice` under its header, and names the `kubeconfig` in each command that it offers.
     """
     board = Board(access.local, namespace, selector)
     token = secrets.token_urlsafe(24) if allow_actions else ""
-    page = _Page(access, board, token, {"notice": notice, "commandFlags": command_flags})
+    # Without these, a copied command would act on whichever cluster is current in the terminal.
+    cluster = {"--kubeconfig": kubeconfig and kubeconfig.absolute(), "--context": access.local.config.context}
+    flags = shlex.join(f"{flag}={value}" for flag, value in cluster.items() if value)
+    page = _Page(access, board, token, {"notice": notice, "commandFlags": flags})
     app = web.Application(middlewares=[_own_origin_only])
     app.router.add_get("/live", page.live, allow_head=False)
     # A POST, because a browser names the origin of each one.

@@ -83,7 +83,7 @@ class Incident:
             flux.kustomization(source, name=f"{LONG}-{stage}", namespace=namespace, suspend=True)
         locked = flux.deploy({"a.yaml": config_map("locked-out")}, name="locked-out").source
         api.patch(locked.kind, locked.name, {"spec": {"url": "https://bot:hunter2@git.example.com/fleet"}})
-        fail_source(api, locked, "authentication required")
+        fail_source(api, locked, "https://bot:hunter2@git.example.com/fleet: authentication required")
         stall(api, "db", MARKUP)
         stall(api, "api")
         add_pod(api, "api-1", "api", "CrashLoopBackOff", "back-off 40s")

@@ -18,7 +18,7 @@ from tests.cluster.cli.fleet import kustomization, page_of_fleet
 from tests.cluster.cli.incident import LONG, MARKUP, Incident
 from tests.support.fault_proxy import FaultProxy
 from tests.support.flux import Flux
-from tests.support.manifests import config_map, namespace, secret
+from tests.support.manifests import config_map, deployment, namespace, secret
 from tests.support.waiting import eventually
 
 DESKTOP = {"width": 1400, "height": 880}
@@ -193,6 +193,25 @@ def test_the_list_the_details_and_the_commands_agree(incident, address, kustos, 
     assert f"{incident.id('hen')} is Waiting (Cycle)" in kustos("why", incident.id("hen"))
 
 
+def test_a_missing_workload_gives_a_badge_and_one_that_was_skipped_does_not(incident, address, kustos, plane, page):
+    incident.api.create(deployment("skipped"))
+    skipped = deployment("skipped", annotations={"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"})
+    incident.flux.deploy({"a.yaml": [deployment("lost"), skipped]}, name="lost")
+    badges = page.locator(".title .badge")
+    page.goto(f"{address}#{incident.id('lost')}")
+    expect(badges).to_have_text(["unready"])
+    for name in ("lost", "skipped"):
+        incident.api.roll_out(name)
+    expect(badges).to_have_count(0)
+
+    incident.api.delete("Deployment", "lost")
+    expect(badges).to_have_text(["unhealthy"])
+    assert "Ready,unhealthy" in kustos("get", incident.id("lost"))
+    with page_in_background(load_config(plane.kubeconfig)) as opened_later:
+        page.goto(f"{opened_later}#{incident.id('lost')}")
+        expect(badges).to_have_text(["unhealthy"])
+
+
 def test_a_failed_child_has_its_error_among_its_parents_objects(incident, address, page):
     page.goto(f"{address}#{incident.id('parent')}")
     expect(page.locator("#objects li .state")).to_have_text("Failed")
@@ -219,8 +238,13 @@ def test_what_a_tenant_may_not_read_is_not_unhealthy_and_what_it_may_not_do_is_r
         expect(page.locator("#objects h3")).to_have_text("Objects · 0 of 1 healthy · 2 could not be read")
         expect(page.locator(".title .badge")).to_have_text("unhealthy")
         expect(page.locator("#notice")).to_contain_text("GitRepository")
+        expect(page.locator("#objects li").first).to_contain_text("Its Pods could not be read")
         button(page, "Suspend").click()
         expect(page.locator("#outcome")).to_contain_text(f'{incident.namespace}:viewer" cannot patch')
+        page.get_by_role("button", name="Sources").click()
+        expect(page.locator("#hint")).to_have_text("The sources cannot be read.")
+        page.goto(f"{page.url.partition('#')[0]}#GitRepository/{incident.id('repo')}")
+        expect(page.locator("#detail")).to_contain_text("cannot be read")
 
 
 def test_no_edge_passes_behind_a_node(address, page):
@@ -277,13 +301,22 @@ def test_long_names_can_be_told_apart_and_a_long_kind_crushes_none(incident, add
     page.set_viewport_size(PHONE)
     page.goto(f"{address}#?q={LONG}")
     expect(listed(page)).to_have_count(3)
-    for ending in ("production", "staging"):
-        expect(page.locator(".row b :last-child", has_text=ending).first).to_be_in_viewport(ratio=1)
     assert len({listed(page).nth(index).screenshot() for index in range(3)}) == 3
 
     page.goto(f"{address}#{incident.id('unwatched')}")
     name = page.locator("#objects .name", has_text="policies")
     assert name.bounding_box()["height"] < 25
+
+
+def test_names_that_differ_in_the_middle_can_be_told_apart(page):
+    twins = [kustomization(0), kustomization(0)]
+    for each, region in zip(twins, ("eu", "us"), strict=True):
+        each["metadata"]["name"] = f"{LONG}-{region}-central-1-production"
+    with page_of_fleet(twins) as (address, _):
+        page.goto(address)
+        expect(listed(page)).to_have_count(2)
+        assert page.locator(".row b").evaluate_all("(names) => names.every((b) => b.scrollHeight <= b.clientHeight)")
+        assert listed(page).first.screenshot() != listed(page).last.screenshot()
 
 
 def test_the_address_holds_the_view_and_back_undoes_a_step(incident, address, page):
@@ -322,6 +355,22 @@ def test_an_address_that_names_nothing_says_so(address, page):
     expect(page.locator("#hint")).to_contain_text("No Kustomization matches")
 
 
+def test_an_address_typed_by_hand_sets_only_filters_that_can_be_seen(incident, address, page):
+    page.goto(f"{address}#?state=failed,bogus&list=bogus")
+    expect(page.locator("[aria-pressed=true]")).to_have_text([re.compile("Failed"), "Kustomizations"])
+    expect(row(page, incident.id("child"))).to_be_visible()
+    source = f"GitRepository/{incident.id('repo')}"
+    page.goto(f"{address}#{source}")
+    expect(row(page, source)).to_have_attribute("aria-selected", "true")
+
+
+def test_the_focus_follows_a_link_into_the_details(incident, address, page):
+    page.goto(f"{address}#{incident.id('farm')}")
+    page.locator("#chain").get_by_role("link", name=incident.id("egg")).press("Enter")
+    expect(page.locator(".title h2")).to_contain_text("egg")
+    expect(page.locator("#detail")).to_be_focused()
+
+
 def test_an_update_keeps_focus_selected_text_and_scroll_position(incident, address, page):
     app = incident.flux.deploy({"a.yaml": [config_map(f"many-{index}") for index in range(60)]}, name="many")
     page.goto(f"{address}#{incident.id('many')}")
@@ -349,6 +398,7 @@ def test_on_a_phone_the_details_are_a_view_of_their_own(incident, address, page)
     row(page, incident.id("child")).click()
     expect(page.locator("#causes")).to_be_in_viewport()
     expect(page.locator("#list")).to_be_hidden()
+    expect(page.locator("#detail")).to_be_focused()
     assert page.locator("header").bounding_box()["height"] < 50
     assert page.evaluate("[document.body, detail].every((box) => box.scrollWidth <= innerWidth)")
     button(page, "Close", "#detail").click()
@@ -361,6 +411,9 @@ def test_search_knows_ready_from_not_ready_and_finds_paths_and_sources(incident,
     for query, found, missed in (
         ("ready", "parent", "farm"),
         ("not ready", "farm", "parent"),
+        ('"ready"', "parent", "farm"),
+        ("not  ready", "farm", "parent"),
+        (incident.ks["parent"].source.revision.rpartition(":")[2], "parent", "locked-out"),
         ("./broken", "child", "parent"),
         (f"gitrepository/{incident.id('locked-out')}", "locked-out", "child"),
     ):
@@ -436,6 +489,7 @@ def test_names_the_cluster_and_shows_sources_with_their_users(incident, address,
     expect(page.locator(".facts")).to_have_text(re.compile(r"Revisionmain@sha1:\w{8}Addresshttps://git\.example"))
     page.locator("#users").get_by_role("link").click()
     expect(row(page, incident.id("locked-out"))).to_have_attribute("aria-selected", "true")
+    expect(page.locator("#notes")).to_contain_text("https://git.example.com/fleet: authentication required")
 
 
 def test_a_workload_leads_to_its_pods_and_their_reasons(incident, address, kustos, page):
@@ -446,9 +500,17 @@ def test_a_workload_leads_to_its_pods_and_their_reasons(incident, address, kusto
     assert re.search(f"│   └── Pod/{incident.id('api-1')} +NotReady +container api: CrashLoopBackOff", tree)
 
 
+def test_a_workload_whose_pods_are_left_out_says_where_to_see_them(incident, address, page, monkeypatch):
+    monkeypatch.setattr("kustos.ui.detail.MOST_WORKLOADS", 0)
+    page.goto(f"{address}#{incident.id('unwatched')}")
+    expect(page.locator("#objects code")).to_have_text(
+        f"kustos tree unwatched -n {incident.namespace} --context=sandbox"
+    )
+
+
 def test_without_the_flag_it_offers_commands_to_copy(incident, address, page):
     page.goto(f"{address}#{incident.id(f'{LONG}-staging')}")
-    command = f"kustos resume {LONG}-staging -n {incident.namespace}"
+    command = f"kustos resume {LONG}-staging -n {incident.namespace} --context=sandbox"
     expect(page.locator("#causes code")).to_have_text(command)
     page.locator("#actions button").click()
     expect(page.locator("#actions")).to_contain_text("Copied")
@@ -462,10 +524,20 @@ def test_reconciles_suspends_and_resumes(incident, address_with_token, page):
     expect(page.locator("#outcome")).to_contain_text("is Ready")
     assert app.status["lastHandledReconcileAt"]
     assert "token" not in page.url
+    expect(page.locator("#outcome")).not_to_have_class("good")
+    expect(page.locator("#outcome + time")).to_contain_text("ago")
 
     page.reload()
-    button(page, "Suspend").click()
-    app.wait(lambda obj: obj["spec"]["suspend"])
+    button(page, "Suspend").press("Enter")
+    expect(button(page, "Resume")).to_be_visible()
+    expect(page.locator("#detail")).to_be_focused()
+    page.keyboard.press("Escape")
+    row(page, incident.id("acted-on")).click()
+    button(page, "Resume").click()
+    expect(page.locator("#confirm")).to_be_visible()
+    page.go_back()
+    expect(page.locator("#confirm")).to_be_hidden()
+    page.go_forward()
     revision = app.source.update({"b.yaml": config_map("acted-on-2")})
     button(page, "Resume").click()
     expect(page.locator("#confirm")).to_contain_text(f"The source is at: {revision[:18]}")
@@ -514,6 +586,8 @@ def test_shows_each_change_with_its_diff_and_rolls_back_and_unpins(incident, add
         expect(page.locator("#outcome")).to_contain_text("and is Ready")
         assert incident.api.get("ConfigMap", "release")["data"] == {"key": value}
         expect(page.locator(".title .badge")).to_have_text(badges)
+        unpin = f"kustos unpin release -n {incident.namespace} --context=sandbox"
+        expect(page.locator("#notes code")).to_have_text([unpin] if badges else [])
 
 
 def test_shows_deferred_deletions_with_their_objects(incident, address, page):

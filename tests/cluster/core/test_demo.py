@@ -1,15 +1,17 @@
 """`kustos demo`, as a user runs it. Each run has a control plane of its own."""
 
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.cluster.cli.browser import chromium
 from tests.support.kustomization import API_VERSION
 from tests.support.manifests import config_map, deployment, manifest, namespace
 from tests.support.processes import processes_in
@@ -96,14 +98,15 @@ def test_once_exits_with_1_and_the_cause_on_failure(demo):
 
 def test_it_follows_edits_until_ctrl_c(demo):
     demo.write("apps/a.yaml", config_map("a"))
-    demo.write("elsewhere.yaml", config_map("elsewhere"))
+    demo.write("more/a.yaml", config_map("more"))
     demo.start("repository", "--path=apps", "--target-namespace=team")
     demo.wait_for("Following edits")
     kubeconfig = re.search(r"kubeconfig: +(\S+)", demo.output)[1]
     kubectl = ["kubectl", f"--kubeconfig={kubeconfig}", f"--cache-dir={demo.home / 'kubectl'}"]
     assert subprocess.check_output([*kubectl, "get", "configmaps", "-n=team", "-o=name"]).split() == [b"configmap/a"]
-    with urlopen(re.search(r"status page: +(\S+)", demo.output)[1]) as page:
-        assert b"kustos" in page.read()
+    by_hand = json.dumps(child("by-hand", "./more", "demo", targetNamespace="team"))
+    subprocess.run([*kubectl, "create", "--filename=-"], input=by_hand, text=True, check=True)
+    demo.wait_for("ConfigMap/team/more created")
 
     demo.write("apps/a.yaml", config_map("a", {"key": "edited"}))
     demo.wait_for("ConfigMap/team/a configured")
@@ -113,6 +116,13 @@ def test_it_follows_edits_until_ctrl_c(demo):
     demo.wait_for("ConfigMap/team/b created")
     (demo.folder / "apps/a.yaml").unlink()
     demo.wait_for("ConfigMap/team/a deleted")
+
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(re.search(r"status page: +(\S+)", demo.output)[1] + "#flux-system/by-hand")
+        expect(page.locator("#notice")).to_contain_text("No Pods run here")
+        # Copied into another terminal, a command must not reach the user's real cluster.
+        expect(page.locator("#actions code").first).to_contain_text(f"--kubeconfig={kubeconfig}")
 
     os.killpg(demo.process.pid, signal.SIGINT)
     assert demo.process.wait(60) == 0

@@ -64,9 +64,9 @@ def command(folder: Path | None, path: str, target_namespace: str | None, source
             with running_demo(work, Layout(source, path, sources), target_namespace) as demo, ExitStack() as stack:
                 click.echo(f"kubeconfig:     {demo.plane.kubeconfig}\ncontroller log: {demo.controller.log}")
                 if not once:
-                    address = stack.enter_context(
-                        page_in_background(load_config(demo.plane.kubeconfig), notice=NO_PODS)
-                    )
+                    kubeconfig = demo.plane.kubeconfig
+                    page = page_in_background(load_config(kubeconfig), notice=NO_PODS, kubeconfig=kubeconfig)
+                    address = stack.enter_context(page)
                     click.echo(f"status page:    {address}")
                 narrator = Narrator(demo)
                 _heading(f"Applying {source / path}")

@@ -26,7 +26,6 @@ def command(target: ConnectionFlags, port: int, allow_actions: bool) -> None:
     """
     import asyncio
     import os
-    import shlex
     import signal
 
     from kustos.cli.cluster.session import about_the_kind
@@ -36,9 +35,6 @@ def command(target: ConnectionFlags, port: int, allow_actions: bool) -> None:
 
     log_warnings_only()
     namespace = "" if target.all_namespaces else target.namespace or ""
-    # Without these, a command that is copied from the page would act on another cluster.
-    given = {"--kubeconfig": target.kubeconfig and target.kubeconfig.absolute(), "--context": target.context}
-    flags = shlex.join(f"{flag}={value}" for flag, value in given.items() if value)
 
     async def serve(session: "Session") -> None:
         try:
@@ -53,7 +49,12 @@ def command(target: ConnectionFlags, port: int, allow_actions: bool) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
         try:
             page = serve_page(
-                session.access, namespace, target.selector, port, allow_actions=allow_actions, command_flags=flags
+                session.access,
+                namespace,
+                target.selector,
+                port,
+                allow_actions=allow_actions,
+                kubeconfig=target.kubeconfig,
             )
             async with page as address:
                 echo(f"The status page is at {address} (Ctrl-C to stop)")

@@ -1,7 +1,8 @@
 // The buttons that act on a Kustomization, or where the page is read-only, the commands that do the same.
 
+import { view } from "./address.js";
 import { element, render } from "./dom.js";
-import { faint, text } from "./labels.js";
+import { faint, text, timeLabel } from "./labels.js";
 
 const LABELS = { rollback: "Roll back" };
 
@@ -35,6 +36,7 @@ export class Actions {
       { id: "actions" },
       offers.map(([verb]) => this.button(detail, verb)),
       element("p", { id: "outcome", class: report?.tone ?? "idle", role: "status" }, report?.message),
+      timeLabel(report?.time),
     );
   }
 
@@ -61,9 +63,12 @@ export class Actions {
     this.#reports.set(order.uid, report);
     this.onChange();
     const { result, preview, error } = await post(`actions/${verb}`, order, { Authorization: `Bearer ${this.token}` });
-    Object.assign(report, { tone: error ? "bad" : "good", message: error ? `${labelOf(verb)}: ${error}` : result });
+    // It is never green, since it stays while the state moves on.
+    const message = error ? `${labelOf(verb)}: ${error}` : result;
+    Object.assign(report, { tone: error ? "bad" : "idle", message, time: message && new Date().toISOString() });
     this.onChange();
-    if (preview) this.#confirm(verb, order, preview);
+    // Someone who has moved on is interrupted only to hear that what they confirmed was not done.
+    if (preview && (order.confirmed || view.selected === `${order.namespace}/${order.name}`)) this.#confirm(verb, order, preview);
   }
 
   /** The server acts only on the preview that was confirmed. If things have changed, it sends a new one. */

@@ -1,7 +1,11 @@
 // The view, which lives in the address so that a link or a reload shows the same:
 //   #namespace/name?q=words&state=Failed,Waiting&ns=namespace&list=sources&related=1
 
+import { STATES } from "./store.js";
+
 const PARAMETERS = ["q", "state", "ns", "list", "related"];
+
+export const isSource = (id) => id.split("/").length === 3;
 
 export const view = read();
 let onChange;
@@ -32,8 +36,6 @@ export function linkTo(selected) {
   return format({ ...(list === view.list && view), selected, list });
 }
 
-export const isSource = (id) => id.split("/").length === 3;
-
 /** Moves the token for actions out of the address, so that a shared link does not carry it. */
 export function takeToken() {
   const token = new URLSearchParams(location.search).get("token");
@@ -55,7 +57,11 @@ function read() {
   const parameters = new URLSearchParams(query);
   // Unlike decodeURIComponent, this takes a stray percent sign.
   const selected = new URLSearchParams(`id=${path}`).get("id");
-  return { selected, ...Object.fromEntries(PARAMETERS.map((name) => [name, parameters.get(name) ?? ""])) };
+  const given = Object.fromEntries(PARAMETERS.map((name) => [name, parameters.get(name) ?? ""]));
+  // A filter that has no button could not be turned off.
+  const state = STATES.filter((each) => given.state.toLowerCase().split(",").includes(each.toLowerCase())).join(",");
+  const ofSources = selected ? isSource(selected) : given.list === "sources";
+  return { ...given, selected, state, list: ofSources ? "sources" : "" };
 }
 
 function format(wanted) {

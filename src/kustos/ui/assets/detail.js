@@ -35,11 +35,11 @@ export class Detail {
     if (!this.#outage) this.#detail = detail;
   }
 
-  draw(synced) {
+  draw(status) {
     this.box.hidden = !this.#id;
     if (!this.#id) render(this.box);
     else if (!this.#wellFormed) render(this.box, this.#title(), text("This address names nothing. It should end in #namespace/name."));
-    else render(this.box, isSource(this.#id) ? this.#source(synced) : this.#kustomization());
+    else render(this.box, isSource(this.#id) ? this.#source(status) : this.#kustomization());
   }
 
   #title(...labels) {
@@ -71,14 +71,17 @@ export class Detail {
         "div",
         { class: "columns" },
         element("div", {}, explanation(detail.explanation, some, this.actions.withFlags), deferredObjects(detail.deferred, some), this.#timeline.draw(detail)),
-        element("div", {}, objects(detail.objects, some), events(detail, some)),
+        element("div", {}, objects(detail.objects, some, this.actions.withFlags), events(detail, some)),
       ),
     ];
   }
 
-  #source(synced) {
+  #source({ synced, unwatched }) {
     const source = sources.rows.get(this.#id);
-    if (!source) return [this.#title(), text(synced ? "There is no such source here." : "Reading…", "faint")];
+    if (!source) {
+      const absent = unwatched?.includes(this.#id.split("/")[0]) ? "Sources of this kind cannot be read." : "There is no such source here.";
+      return [this.#title(), text(synced ? absent : "Reading…", "faint")];
+    }
     const users = kustomizations.sorted.filter((row) => row.source === source.id);
     const user = (row) => entry(row.id, link(row.id), stateLabel(row.state), text(row.message, "faint"));
     return [

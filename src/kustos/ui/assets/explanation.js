@@ -1,17 +1,18 @@
 // The root causes of a Kustomization's state, the chain that leads to them, and the notes beside them.
 
 import { element } from "./dom.js";
-import { faint, link, part, stateLabel, text, toneOf } from "./labels.js";
+import { faint, link, part, shortRevision, stateLabel, text, toneOf } from "./labels.js";
 
 const DEEPEST_INDENT = 8;
-const COMMAND = /(?<=: )((?:kubectl|kustos) .*)$/m;
+// A command ends a line after a colon, or stands in backticks.
+const COMMAND = /(?<=: )((?:kubectl|kustos) [a-z]+ .*)$|`((?:kubectl|kustos) [^`]*)`/m;
 
 export const explanation = ({ chain, rootCauses, notes }, some, withFlags) => [
   rootCauses.length
     ? part("causes", "Root cause", some("causes", rootCauses, 5, (each) => cause(each, withFlags)))
     : part("causes", "Status", element("div", { class: `card ${toneOf(chain[0].state)}` }, text(chain[0].message))),
   chain.length > 1 && part("chain", "How it leads there", some("chain", chain, 30, step)),
-  notes.length > 0 && part("notes", "Also", notes.map(note)),
+  notes.length > 0 && part("notes", "Also", notes.map((each) => note(each, withFlags))),
 ];
 
 export function subject({ kind, namespace, name }, linked = kind === "Kustomization") {
@@ -25,14 +26,20 @@ const reasonOf = ({ reason, state }) => reason && reason !== state && faint(` ·
 const headline = (finding) =>
   element("p", {}, faint(`${finding.kind} `), element("b", {}, subject(finding)), " ", stateLabel(finding.state), reasonOf(finding));
 
+/** A paragraph in which each command names the cluster that the page shows. */
+export function withCommands(message, withFlags, style = "") {
+  const pieces = shortRevision(message).split(COMMAND);
+  const shown = pieces.map((piece, index) => (piece && index % 3 ? element("code", {}, withFlags(piece)) : piece));
+  return element("p", { class: `${style} text` }, shown);
+}
+
 function cause(finding, withFlags) {
-  const advice = finding.advice.split(COMMAND).map((piece, index) => (index % 2 ? element("code", {}, withFlags(piece)) : piece));
   return element(
     "div",
     { "data-key": keyOf(finding), class: `card ${finding.reason === "Cycle" ? "bad" : toneOf(finding.state)}` },
     headline(finding),
     text(finding.message),
-    element("p", { class: "advice text" }, advice),
+    withCommands(finding.advice, withFlags, "advice"),
   );
 }
 
@@ -42,5 +49,5 @@ function step(finding) {
   return element("div", { "data-key": keyOf(finding), class: "step", style }, headline(finding), message);
 }
 
-const note = ({ title, message, warning }) =>
-  element("div", { "data-key": title, class: `card ${warning ? "wait" : "idle"}` }, element("b", {}, title), text(message));
+const note = ({ title, message, warning }, withFlags) =>
+  element("div", { "data-key": title, class: `card ${warning ? "wait" : "idle"}` }, element("b", {}, title), withCommands(message, withFlags));

@@ -14,7 +14,7 @@ const BADGES = {
   "source-failed": ["bad", "Its source cannot be fetched, so no new revision arrives"],
   "source-missing": ["bad", "Its source does not exist"],
   "source-suspended": ["wait", "Its source is suspended, so no new revision arrives"],
-  unhealthy: ["bad", "One of its workloads or child Kustomizations has failed"],
+  unhealthy: ["bad", "One of its workloads or child Kustomizations has failed, or a workload is missing"],
   unready: ["wait", "One of its workloads is rolling out, or lacks ready Pods"],
   deferred: ["wait", "The deletion of some objects is held or deferred"],
   drifted: ["wait", "Some objects differ from the source"],

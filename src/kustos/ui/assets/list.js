@@ -3,7 +3,7 @@
 import { element, render } from "./dom.js";
 import { badgeLabels, elided, shortRevision, toneOf, toneOfRow } from "./labels.js";
 
-const ROW_HEIGHT = 66;
+const ROW_HEIGHT = 72;
 const SPARE_ROWS = 4;
 
 export class List {
@@ -92,7 +92,7 @@ export class List {
         "aria-setsize": this.#rows.length,
         title: `${row.id}\n${row.message}`,
       },
-      elided("b", row.name),
+      element("b", {}, row.name),
       element(
         "div",
         {},

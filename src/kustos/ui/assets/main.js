@@ -58,6 +58,7 @@ function showText(id, text) {
 
 function draw() {
   const { status } = connection;
+  const focused = document.activeElement;
   const table = view.list === "sources" ? sources : kustomizations;
   const isOutside = (namespace) => status.selector || (status.namespace && status.namespace !== namespace);
   if (sources.settle()) namespacesOf = null;
@@ -85,7 +86,9 @@ function draw() {
   graph.show(view.selected, onlyRelated, filtered && table === kustomizations ? new Set(shown) : null);
   showText("hint", view.selected ? "" : hint(table, shown, hasGraph));
   Object.assign(actions, { allowed: status.actions, commandFlags: status.commandFlags });
-  detail.draw(status.synced);
+  detail.draw(status);
+  // What had the focus may be gone now, as a link that was followed is, or hidden, as the list is on a phone.
+  if (!focused.checkVisibility({ visibilityProperty: true })) byId(view.selected ? "detail" : "list").focus({ preventScroll: true });
 }
 
 function drawHeader(status, groups, wanted) {
@@ -114,6 +117,8 @@ function drawFilters(table) {
 }
 
 function hint(table, shown, hasGraph) {
+  const hasUnreadSource = (row) => connection.status.unwatched?.includes(row.source.split("/")[0]);
+  if (!table.rows.size && kustomizations.sorted.some(hasUnreadSource)) return "The sources cannot be read.";
   if (!table.rows.size) return connection.status.synced ? `There are no ${table.noun}s here yet.` : "Loading…";
   if (!shown.length) return `No ${table.noun} matches the search and the filters.`;
   if (hasGraph) return "Arrows lead to what waits. Click a node for details, drag to pan, scroll to zoom.";
@@ -131,7 +136,7 @@ followAddress((before) => {
     const isKustomization = KUSTOMIZATION_ID.test(view.selected);
     connection.follow(isKustomization ? view.selected : "");
     detail.open(view.selected, isKustomization || isSource(view.selected));
-    if (!view.selected && byId("detail").contains(document.activeElement)) requestAnimationFrame(() => setTimeout(() => byId("list").focus()));
+    byId("confirm").close();
   }
   refresh();
 });

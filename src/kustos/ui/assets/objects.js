@@ -1,19 +1,19 @@
 // A Kustomization's objects, each workload with its Pods, and the objects whose deletion has to wait.
 
 import { element } from "./dom.js";
-import { subject } from "./explanation.js";
+import { subject, withCommands } from "./explanation.js";
 import { counted, entries, entry, faint, part, stateLabel, text } from "./labels.js";
 
-export function objects(all, some) {
+export function objects(all, some, withFlags) {
   if (!all.length) return part("objects", "Objects", faint("None has been applied."));
   const healthy = all.filter((each) => each.state === "Current").length;
   const unreadable = all.filter((each) => each.unreadable).length;
   const readable = all.length - unreadable;
   const title = ["Objects", readable && `${healthy} of ${readable} healthy`, unreadable && `${unreadable} could not be read`];
-  return part("objects", title.filter(Boolean).join(" · "), some("objects", all, 100, object, entries));
+  return part("objects", title.filter(Boolean).join(" · "), some("objects", all, 100, (each) => object(each, withFlags), entries));
 }
 
-function object(each) {
+function object(each, withFlags) {
   const isChild = each.group === "kustomize.toolkit.fluxcd.io";
   const healthy = each.state === "Current";
   return entry(
@@ -22,6 +22,7 @@ function object(each) {
     stateLabel(isChild && healthy ? "Ready" : each.state),
     !healthy && text(each.message, "faint"),
     each.pods && pods(each),
+    each.whyNoPods && withCommands(each.whyNoPods, withFlags, "faint"),
   );
 }
 

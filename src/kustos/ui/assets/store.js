@@ -42,7 +42,7 @@ export class Table {
 
   /** The rows that match, by state. Within a state, those with badges come first. */
   search(query, namespace) {
-    const tests = (query.toLowerCase().match(/not ready\b|"[^"]+"|\S+/g) ?? []).map(testFor);
+    const tests = (query.toLowerCase().match(/not\s+ready\b|"[^"]+"|\S+/g) ?? []).map(testFor);
     const groups = new Map(STATES.map((state) => [state, [[], []]]));
     for (const row of this.sorted) {
       const matches = (!namespace || row.namespace === namespace) && tests.every((test) => test(row));
@@ -53,10 +53,11 @@ export class Table {
 }
 
 function testFor(term) {
-  if (term === "not ready") return (row) => row.state !== "Ready";
+  // A row has only the start of a commit's hash.
+  const words = term.replaceAll('"', "").replace(/\b([0-9a-f]{8})[0-9a-f]{4,}$/, "$1");
+  if (/^not\s+ready$/.test(term)) return (row) => row.state !== "Ready";
   // Messages say "not ready" of what is anything but.
-  if (term === "ready") return (row) => row.state === "Ready" || /\bready\b/.test(row.id);
-  const words = term.replaceAll('"', "");
+  if (words === "ready") return (row) => row.state === "Ready" || /\bready\b/.test(row.id);
   return (row) => row.text.includes(words);
 }
 
