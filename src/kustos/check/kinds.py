@@ -9,6 +9,7 @@ from kustos.check.verdict import Outcome, Verdict
 from kustos.kube.discovery import Discovery
 
 _VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
+_OF_A_CRD = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+/[a-z0-9-]+")
 _MATURITY = {"alpha": 0, "beta": 1, None: 2}
 
 
@@ -30,8 +31,12 @@ def judge_unserved(obj: DesiredObject, discovery: Discovery, custom: Collection[
     siblings = [each for each in discovery.kinds_in(group) if abs(len(each) - len(kind)) <= 1]
     if meant := difflib.get_close_matches(kind, siblings, n=1, cutoff=0.8 if "." not in group else 0.92):
         return Verdict(Outcome.FINDING, "unknown-kind", f"{spelt} has no {kind}; did you mean {meant[0]}?", ("kind",))
-    if "." not in group:  # No CRD can have such a group.
-        elsewhere = (discovery.known(each, kind) for each in sorted(discovery.groups_with(kind)))
+    groups = sorted(discovery.groups_with(kind))
+    # Other projects have groups that differ by a letter, and a kind may start out in one of x-k8s.io.
+    standard = [each for each in groups if each.endswith((".k8s.io", ".toolkit.fluxcd.io"))]
+    is_slip = not group.endswith(".x-k8s.io") and difflib.get_close_matches(group, standard, cutoff=0.89)
+    if is_slip or not _OF_A_CRD.fullmatch(spelt):
+        elsewhere = (discovery.known(each, kind) for each in groups)
         hint = "".join(f"; it is in {each.api_version}" for each in elsewhere if each)
         return Verdict(Outcome.FINDING, "unknown-kind", f"{spelt} has no {kind}{hint}", ("apiVersion",))
     return Verdict(Outcome.UNCHECKED, "no-crd", f"no CRD is known for {kind}.{group}")
