@@ -1,5 +1,7 @@
 """The `kustos` command. Subcommands are imported on use, so that `--help` and `build` start at once."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -67,6 +69,9 @@ def group() -> None:
 
 
 def main() -> None:
+    # Start-up makes many objects and no garbage, and at exit there is no point in searching for any.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     group(prog_name="kustos")
 
 

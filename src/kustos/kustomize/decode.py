@@ -1,6 +1,5 @@
 """Plain values into the model, by Go's rules: names match in any case, and null is the empty value."""
 
-import difflib
 from functools import cache
 from types import UnionType
 from typing import Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
@@ -98,6 +97,8 @@ class _Decoder:
 
 
 def _suggestion(key: str, fields: dict[str, tuple[str, Any]]) -> str:
+    import difflib  # On use, so that a build starts sooner.
+
     for close in difflib.get_close_matches(key.lower(), fields, n=1, cutoff=0.75):
         first, *rest = fields[close][0].split("_")
         return f"; did you mean {first}{''.join(map(str.capitalize, rest))}?"

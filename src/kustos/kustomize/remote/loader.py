@@ -1,14 +1,15 @@
 """The remote loader that uses the network."""
 
-import shutil
-import tempfile
 import threading
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from kustos.kustomize.remote import RemoteError
 from kustos.kustomize.remote.urls import DEFAULT_TIMEOUT, is_http, is_remote, parse_git_url, redact
 from kustos.tree import FileTree
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 
 class NetworkLoader:
@@ -18,7 +19,7 @@ class NetworkLoader:
         self._timeout = timeout
         self._closed = threading.Event()
         self._checking_out = threading.Lock()
-        self._folders: list[Path] = []
+        self._folders: list[TemporaryDirectory[str]] = []
         self._checkouts: dict[tuple[str, str, bool], FileTree] = {}
 
     def __enter__(self) -> Self:
@@ -39,6 +40,8 @@ class NetworkLoader:
         return download(url, self._timeout, self._closed)
 
     def repository(self, url: str) -> tuple[FileTree, str]:
+        import tempfile
+
         from kustos.kustomize.remote.git import check_out
 
         parsed = parse_git_url(url)
@@ -48,8 +51,8 @@ class NetworkLoader:
                 raise RemoteError(f"{redact(url)}: the build has ended")
             if key not in self._checkouts:
                 try:
-                    self._folders.append(Path(tempfile.mkdtemp(prefix="kustos-git-")))
-                    self._checkouts[key] = FileTree(check_out(parsed, self._folders[-1], self._closed))
+                    self._folders.append(tempfile.TemporaryDirectory(prefix="kustos-git-", ignore_cleanup_errors=True))
+                    self._checkouts[key] = FileTree(check_out(parsed, Path(self._folders[-1].name), self._closed))
                 except OSError as error:
                     raise RemoteError(f"{redact(url)}: no folder to check out into: {error.strerror}") from None
             return self._checkouts[key], parsed.folder
@@ -59,4 +62,4 @@ class NetworkLoader:
         self._closed.set()
         with self._checking_out:
             while self._folders:
-                shutil.rmtree(self._folders.pop(), ignore_errors=True)
+                self._folders.pop().cleanup()
