@@ -105,6 +105,7 @@ def limits() -> str:
             "Kinds that stay watched in a cluster while nothing uses them": f"The {applied.ALWAYS_WATCHED} largest",
             "How long any other kind stays watched after its last use": time(applied.UNUSED_AFTER),
             "Requests in flight for the applies to a distant cluster": f"{pace.MOST_IN_FLIGHT}, shared between them",
+            "The same, for all distant clusters together": f"{pace.MOST_IN_ALL}, though no apply gets fewer than 4",
             "One page of an audit's list": f"{watcher.METADATA_PAGE:,} objects",
         },
         "Status and Events": {

@@ -204,9 +204,16 @@ class TenantClient(BaseClient):
 class Cluster:
     """One API server. Its clients share connections and discovery."""
 
-    def __init__(self, config: ClusterConfig, transport: Transport | None = None, *, most_in_flight: int = 0) -> None:
+    def __init__(
+        self,
+        config: ClusterConfig,
+        transport: Transport | None = None,
+        *,
+        most_in_flight: int = 0,
+        pace: Pace | None = None,
+    ) -> None:
         self.config = config
-        self.pace = Pace()
+        self.pace = pace or Pace()
         self._transport = transport or Transport(config, most_in_flight, self.pace)
         self.discovery = Discovery(self._transport)
         self.client = Client(self._transport, self.discovery)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 
 MOST_IN_FLIGHT = 64
+# Over all clusters. One process cannot use more, and each takes a socket and a handshake.
+MOST_IN_ALL = 192
 # A server that answers faster than this is busy rather than far away, and more requests would only queue there.
 NEARBY = 0.003
 # One more request is in flight for each such share of the round trip that is spent on the network.
@@ -21,7 +23,10 @@ class Pace:
     away. A 429 halves a ceiling, which then grows back by one for each ceiling's worth of answers, as in TCP.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, beside: "Pace | None" = None) -> None:
+        """A pace that is made `beside` another shares the process's limit with it."""
+        # The paces that have users at present.
+        self._in_use: set[Pace] = beside._in_use if beside else set()
         # The fastest answer of the present period, and of the one before.
         self._fastest = (math.inf, math.inf)
         self._period_ends = 0.0
@@ -46,15 +51,18 @@ class Pace:
     def shared(self) -> Iterator[None]:
         """Counts the caller among those who get a share."""
         self._users += 1
+        self._in_use.add(self)
         try:
             yield
         finally:
             self._users -= 1
+            if not self._users:
+                self._in_use.remove(self)
 
     def share(self, usual: int) -> int:
         """Returns how many requests one user may have in flight. That is below `usual` only after a 429."""
         users = max(self._users, 1)
-        wanted = max(usual, int(self._worthwhile()) // users)
+        wanted = max(usual, int(min(self._worthwhile(), MOST_IN_ALL / max(len(self._in_use), 1))) // users)
         return wanted if self._ceiling >= MOST_IN_FLIGHT else max(min(wanted, int(self._ceiling) // users), 1)
 
     def _worthwhile(self) -> float:

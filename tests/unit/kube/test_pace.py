@@ -37,6 +37,18 @@ async def test_users_share_alike_and_none_gets_less_than_the_usual():
     assert (shares[:4], shares[-1], pace.share(4)) == ([64, 32, 21, 16], 4, 64)
 
 
+async def test_many_distant_clusters_share_one_limit():
+    first = Pace()
+    answer(first, 1)
+    shares = []
+    with first.shared():
+        with contextlib.ExitStack() as stack:
+            for _ in range(99):
+                stack.enter_context(Pace(beside=first).shared())
+                shares.append(first.share(4))
+        assert (shares[:3], shares[-1], first.share(4)) == ([64, 64, 48], 4, 64)
+
+
 async def test_a_burst_of_429s_halves_it_once_and_it_grows_back():
     pace = Pace()
     answer(pace, 1)

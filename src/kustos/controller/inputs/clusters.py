@@ -156,7 +156,8 @@ class Clusters:
             # Reconciliations of a remote cluster hold no worker for long, so their requests are bounded here.
             settings = self._settings
             most = max(settings.concurrent * settings.concurrent_ssa, MOST_IN_FLIGHT if settings.adaptive_ssa else 0)
-            self._remotes[key] = _Remote(Cluster(self._fence(config), most_in_flight=most))
+            pace = Pace(beside=self._local.pace)
+            self._remotes[key] = _Remote(Cluster(self._fence(config), most_in_flight=most, pace=pace))
         return key, self._remotes[key]
 
     def _sanitised(self, data: bytes, reference: SecretKeyReference) -> ClusterConfig:
