@@ -90,6 +90,7 @@ class Watcher:
         self._verified_at = float("-inf")
         self._connected_until = float("-inf")
         self._invalidated = asyncio.Event()
+        _REPAIRS.labels(scope.resource.kind)  # Prometheus sees no increase in a series that begins above zero.
 
     @property
     def trusted(self) -> bool:

@@ -1,6 +1,7 @@
 """A lossy or frozen watch heals at its next audit."""
 
 import math
+import re
 import statistics
 import time
 
@@ -37,7 +38,7 @@ def test_a_missed_revision_is_applied_and_nothing_else_runs(flux, api, proxy, ho
     assert {each.name for each in proxy.seen(start, dry_run=True)} <= {"a", "b"}
     assert bystander.get()["metadata"]["resourceVersion"] == version
     assert flux.controller.logs(msg=REPAIR, kind="GitRepository")
-    assert 'kustos_audit_repairs_total{kind="GitRepository"}' in flux.controller.metrics()
+    assert re.search(r'kustos_audit_repairs_total\{kind="GitRepository"\} [1-9]', flux.controller.metrics())
 
 
 def test_a_missed_creation_edit_and_deletion_of_a_kustomization_are_found(flux, api, proxy):

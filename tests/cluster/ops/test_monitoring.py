@@ -105,9 +105,10 @@ def test_every_query_finds_data_and_the_rules_notice_trouble(flux, api, proxy, r
     reporting = flux.deploy(
         {"c.yaml": config_map("c", {"key": "a"})}, name="reporting", annotations={"kustos/drift": "report"}
     )
+    eventually(lambda: prometheus.query('kustos_audit_repairs_total{kind="ConfigMap"} == 0'))
     with proxy.lose_events(plural="configmaps"):
         api.patch("ConfigMap", "c", {"data": {"key": "by hand"}})
-        eventually(lambda: prometheus.query("kustos_audit_repairs_total"), what="an audit to repair the watch")
+        eventually(lambda: prometheus.query("kustos_audit_repairs_total > 0"), what="an audit to repair the watch")
     receiver.statuses.append(400)  # The very first loss must raise the alert.
     reporting.reconcile()
 
