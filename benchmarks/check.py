@@ -4,7 +4,9 @@ python -m benchmarks.check ROOT ENTRY [--times 1 10] [-- FURTHER ARGUMENTS OF TH
 
 For a multiple, the repository is rendered, and a new one is written in which every Kustomization stands that many
 times, each copy with names and namespaces of its own. Its objects are built from plain files, so the multiple 1 of
-that form is timed too. Run it once beforehand, so that the programs are cached.
+that form is timed too. Each custom kind that the repository has no CRD for gets one with no schema, so that its
+objects are sent too. A real one from `--crds` takes its place. Run it once beforehand, so that the programs are
+cached.
 """
 
 import argparse
@@ -18,16 +20,22 @@ from pathlib import Path
 import yaml
 
 from kustos.api.refs import CRD_KIND, KUSTOMIZATION_KIND
+from kustos.api.scopes import Scopes
+from kustos.charts.capabilities import builtin_apis
 from kustos.diff.repository.compare import for_display
 from kustos.diff.repository.sources import Layout
 from kustos.diff.repository.walk import Options, render_repository
 from tests.support.archives import write_files
 from tests.support.mistakes import kustomization
+from tests.support.stand_in_crds import stand_in_crds
+
+SCOPES = Scopes()
 
 
 def copy_of(rendered, suffix):
     obj = for_display(rendered)
-    obj["metadata"]["namespace" if rendered.ref.namespace else "name"] += suffix
+    is_namespaced = rendered.ref.namespace and SCOPES.is_namespaced(rendered.ref) is not False
+    obj["metadata"]["namespace" if is_namespaced else "name"] += suffix
     return obj
 
 
@@ -45,6 +53,15 @@ def multiplied(units, times):
     return files
 
 
+def stand_ins_for(units):
+    objects = [each for unit in units for each in unit.objects]
+    built_in = {api.partition("/")[0] for api in builtin_apis()}
+    custom = [each for each in objects if each.ref.group not in built_in and each.ref.group_kind != KUSTOMIZATION_KIND]
+    return stand_in_crds(
+        [each.decode() for each in custom], {each.ref.kind for each in custom if not each.ref.namespace}
+    )
+
+
 def measure(title, root, entry, arguments):
     start = time.perf_counter()
     command = [sys.executable, "-m", "kustos", "check", root, "--path", entry, "-o", "json", *arguments]
@@ -55,6 +72,8 @@ def measure(title, root, entry, arguments):
     report = json.loads(done.stdout)
     counts = f"{report['checked']} checked, {len(report['unchecked'])} not, {len(report['findings'])} findings"
     print(f"{title:<16}{seconds:7.1f} s  {counts}", flush=True)
+    for each in report["findings"][:5]:
+        print(f"  {each['file']}:{each['line']}: {each['message']}")
 
 
 def main():
@@ -63,13 +82,16 @@ def main():
     parser.add_argument("entry")
     parser.add_argument("--times", type=int, nargs="+", default=[1, 10])
     parser.add_argument("arguments", nargs="*")
-    args = parser.parse_args()
-    measure("as it is", args.root, args.entry, args.arguments)
+    args = parser.parse_intermixed_args()
     units = render_repository(Layout(args.root.resolve(), args.entry), Options())
-    for times in args.times:
-        with tempfile.TemporaryDirectory() as folder:
-            write_files(Path(folder), multiplied(units, times))
-            measure(f"{times} times, flat", folder, "cluster", args.arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        crds = Path(scratch, "crds.json")
+        crds.write_text(json.dumps({"items": stand_ins_for(units)}))
+        arguments = ["--crds", crds, *args.arguments]
+        measure("as it is", args.root, args.entry, arguments)
+        for times in args.times:
+            folder = write_files(Path(scratch, str(times)), multiplied(units, times))
+            measure(f"{times} times, flat", folder, "cluster", arguments)
 
 
 if __name__ == "__main__":
