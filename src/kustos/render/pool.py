@@ -152,10 +152,13 @@ class Pool:
         return turn.lane is self._slow
 
     def _check_memory(self, worker: Worker) -> None:
-        """Ends the largest build when the workers together take too much memory.
+        """Ends a build that has reached its cap, or the largest when the workers together take too much memory.
 
-        Each worker has its own cap, but several near theirs would get the whole container killed.
+        At its cap, Python can spin for ever, since passing a MemoryError on needs memory too. And several workers near
+        their caps would get the whole container killed.
         """
+        if worker.is_at_its_cap():
+            raise out_of_memory(self._capacity.worker_bytes)
         if len(self._busy) > 1:
             sizes = {each: each.resident_bytes() for each in self._busy}
             if sum(sizes.values()) > self._capacity.worker_bytes * 1.25 and max(sizes, key=sizes.__getitem__) is worker:

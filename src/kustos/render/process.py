@@ -15,6 +15,8 @@ from kustos.api.errors import BuildFailed
 from kustos.render.messages import LENGTH_BYTES, OUT_OF_MEMORY, frame
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_RESIDENT, _DATA = 1, 5  # Columns of /proc/PID/statm.
+_LAST_BYTES = 2 << 20
 
 
 class WorkerDied(BuildFailed):
@@ -73,8 +75,15 @@ class Worker:
         raise WorkerDied(f"kustomize build failed: the build process {how}")
 
     def resident_bytes(self) -> int:
+        return self._memory(_RESIDENT)
+
+    def is_at_its_cap(self) -> bool:
+        """Whether it has too little memory left for Python to take another block of small objects."""
+        return self._memory(_DATA) > self._memory_bytes - _LAST_BYTES
+
+    def _memory(self, column: int) -> int:
         try:
-            return int(Path(f"/proc/{self._process.pid}/statm").read_bytes().split()[1]) * _PAGE
+            return int(Path(f"/proc/{self._process.pid}/statm").read_bytes().split()[column]) * _PAGE
         except (OSError, IndexError):
             return 0
 

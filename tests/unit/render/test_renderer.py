@@ -214,6 +214,13 @@ async def test_a_build_over_the_memory_cap_fails_alone(new_rig):
     assert (await rig.render(APP)).objects
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+async def test_a_build_that_fills_the_cap_with_small_objects_fails_and_does_not_spin(new_rig):
+    rig = new_rig(replace(SMALL, worker_bytes=64 << 20))
+    with pytest.raises(BuildFailed, match="limit of 64 MiB of memory"):
+        await rig.render({"app/w.yaml": widget(f"x: [{'[a],' * 400_000}]")})
+
+
 async def test_a_worker_that_died_idle_is_replaced(rig):
     await rig.render(APP)
     (worker,) = rig.renderer._pool._idle
