@@ -41,7 +41,7 @@ class Recorder:
         """
         where = self._locator.of_message(verdict.text, _folders(unit.source))
         if not where.file:
-            where = self._locate(unit.parent or unit, _manifest_of(unit), verdict.trail)
+            where = self._locate(unit.parent or unit, unit.manifest, verdict.trail)
         self._add(verdict, unit, None, where, unit.masker)
 
     def about_failure(self, unit: Unit, verdict: Verdict) -> None:
@@ -74,13 +74,8 @@ class Recorder:
         remarks.append(Remark(verdict.code, masker.mask(verdict.text), ref, owner, release, *where))
 
 
-def _manifest_of(unit: Unit) -> DesiredObject | None:
-    """Returns the Kustomization as its parent renders it. A bootstrapped one renders itself."""
-    return object_in(unit.parent or unit, unit.kustomization.ref)
-
-
 def _above(unit: Unit) -> list[DesiredObject]:
-    return [manifest for each in unit.lineage() if (manifest := _manifest_of(each))]
+    return [each.manifest for each in unit.lineage() if each.manifest]
 
 
 def _folders(source: Source | None) -> list[Path]:

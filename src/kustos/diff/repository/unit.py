@@ -48,6 +48,8 @@ class Unit:
     """Its objects that make further objects, which are not known, each with a sentence that says so."""
     releases: list[Release] = field(default_factory=list)
     """Empty unless HelmReleases are expanded."""
+    manifest: DesiredObject | None = None
+    """The Kustomization as it was rendered. The entry folder's is known even if that folder then fails."""
 
     @property
     def place(self) -> Place:

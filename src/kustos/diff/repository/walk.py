@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import operator
+import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -92,10 +94,11 @@ class _Walk:
         self._holders: dict[str, dict[ObjectRef, DesiredObject]] = {}
         self._catalogs: dict[str, Catalog] = {}
         self._done: dict[tuple[Place, bytes], Unit] = {}
+        self._entry_manifest: DesiredObject | None = None
         self._entry = self._find_entry()
 
     def run(self) -> list[Unit]:
-        first = Unit(self._entry)
+        first = Unit(self._entry, manifest=self._entry_manifest)
         ready, waiting, units, found = deque([first]), deque[Unit](), list[Unit](), {first.place}
         while ready or waiting:
             # Those that lack a source, a ConfigMap or a Secret go last, since another may yet render it.
@@ -157,6 +160,7 @@ class _Walk:
         if own is None:
             return bare
         self.catalog("").own = own.source_key
+        self._entry_manifest = next(each for each in unit.objects if each.ref == own.ref)
         return own
 
     def _has_path(self, kustomization: Kustomization) -> bool:
@@ -199,7 +203,7 @@ class _Walk:
         try:
             self._build(unit, self.catalog(unit.cluster).tree(unit.source))
         except (ReconcileError, TreeError) as error:
-            unit.failure = str(error)
+            unit.failure = str(error) + _why_unseen(str(error), unit.source)
             if isinstance(unit.source, Folder) and unit.source.lacking and "no such file" in unit.failure:
                 unit.failure, unit.skipped = "", f"{unit.source.lacking[0]} ({unit.failure})"
 
@@ -239,10 +243,18 @@ class _Walk:
         for each in unit.objects:
             if each.ref.group_kind == (GROUP, KIND) and not each.marks & Mark.IGNORE:
                 try:
-                    yield Unit(_decode(each), unit.target_cluster, unit)
+                    yield Unit(_decode(each), unit.target_cluster, unit, manifest=each)
                 except BuildFailed as error:
                     named = Kustomization(ObjectMeta(each.ref.name, each.ref.namespace))
-                    yield Unit(named, unit.target_cluster, unit, failure=unit.masker.mask(str(error)))
+                    yield Unit(named, unit.target_cluster, unit, failure=unit.masker.mask(str(error)), manifest=each)
+
+
+def _why_unseen(failure: str, source: Source) -> str:
+    """Returns the end of a message about a missing file that the author can see in the folder."""
+    match = re.search(r": (?:stat )?([^:]+): no such file or directory$", failure)
+    if match and isinstance(source, Folder) and os.path.lexists(source.path / match[1]):
+        return " in the artifact, which leaves out links and whatever .sourceignore or spec.ignore excludes"
+    return ""
 
 
 def _is_bootstrap(kustomization: Kustomization) -> bool:
