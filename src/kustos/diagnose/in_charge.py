@@ -13,8 +13,13 @@ def ignored_annotations(ks: Kustomization) -> list[str]:
     For a Kustomization that has any, kustos leaves a key of its own in the newest history entry, and upstream drops
     that with its next entry. One that nobody has applied yet shows neither.
     """
+    has_applied = ks.status.history or ks.status.last_applied_revision
+    return sorted(extension_settings(ks)) if has_applied and not is_run_by_kustos(ks) else []
+
+
+def is_run_by_kustos(ks: Kustomization) -> bool:
+    """Whether status has something in it that only kustos writes."""
     status = ks.status
     keys = (status.history[0].metadata if status.history else None) or ()
     current = (each.reason for each in status.conditions if each.observed_generation == ks.metadata.generation)
-    is_ours = any(key.startswith(PREFIX) for key in keys) or any(reason in _ONLY_OURS for reason in current)
-    return sorted(extension_settings(ks)) if (status.history or status.last_applied_revision) and not is_ours else []
+    return any(key.startswith(PREFIX) for key in keys) or any(reason in _ONLY_OURS for reason in current)

@@ -11,7 +11,7 @@ from kustos.api.kustomization import Kustomization
 from kustos.api.names import Reason
 from kustos.diagnose.advice import kustos_command
 from kustos.diagnose.findings import Note
-from kustos.diagnose.in_charge import ignored_annotations
+from kustos.diagnose.in_charge import ignored_annotations, is_run_by_kustos
 from kustos.diagnose.reader import Event
 from kustos.diagnose.releases import failing_revision, pinned_condition, previous_healthy, running_revision
 from kustos.diagnose.summary import deferred_condition, summarize
@@ -82,8 +82,9 @@ def _from_settings(ks: Kustomization) -> Iterator[Note]:
         )
         yield Note("Another controller", message, warning=True)
         return
+    doubt = "" if is_run_by_kustos(ks) else "\nThat holds only if kustos runs it, which its status does not show yet."
     for name, meaning in _meanings(ks, extensions):
-        yield Note(PREFIX + name, meaning)
+        yield Note(PREFIX + name, meaning + doubt)
 
 
 def _meanings(ks: Kustomization, extensions: Extensions) -> Iterator[tuple[str, str]]:

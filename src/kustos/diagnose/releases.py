@@ -6,6 +6,7 @@ from kustos.api.extensions import is_pinned
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Condition
 from kustos.api.names import Reason
+from kustos.diagnose.in_charge import ignored_annotations
 
 
 def running_revision(ks: Kustomization) -> str:
@@ -28,7 +29,7 @@ def failing_revision(ks: Kustomization) -> str:
 
 def pinned_condition(ks: Kustomization) -> Condition | None:
     """Returns the condition that describes a pin, unless upstream has taken over and left it behind."""
-    return ks.status.condition(names.PINNED) if is_pinned(ks) else None
+    return ks.status.condition(names.PINNED) if is_pinned(ks) and not ignored_annotations(ks) else None
 
 
 def previous_healthy(log: ChangeLog) -> Entry | None:

@@ -11,6 +11,7 @@ from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Condition
 from kustos.api.names import Reason
 from kustos.api.prune_record import deferred_entries
+from kustos.diagnose.in_charge import ignored_annotations
 
 
 class Phase(StrEnum):
@@ -72,6 +73,8 @@ def in_plan_mode(ks: Kustomization) -> bool:
 
 def badges(ks: Kustomization) -> tuple[str, ...]:
     """Returns short words for what the phase would hide."""
+    if ignored_annotations(ks):
+        return ("annotations-ignored",)
     found = {
         "plan": in_plan_mode(ks),
         "drifted": ks.status.is_true(names.DRIFTED),

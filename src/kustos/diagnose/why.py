@@ -12,6 +12,7 @@ from kustos.api.prune_record import awaiting_approval
 from kustos.diagnose import advice
 from kustos.diagnose.dependencies import unmet_dependencies, unmet_requirement
 from kustos.diagnose.findings import Explanation, Finding, Lead, Note, ref_of
+from kustos.diagnose.in_charge import ignored_annotations
 from kustos.diagnose.notes import notes_on
 from kustos.diagnose.objects import ObjectRow, Observed, health_checks_of, inventory_of, labelled_workloads, observe
 from kustos.diagnose.reader import Event, Reader
@@ -180,7 +181,7 @@ async def _while_checking(reader: Reader, ks: Kustomization, lead: Lead) -> None
 
 def _extensions(ks: Kustomization) -> Extensions:
     try:
-        return extensions_of(ks)
+        return NO_EXTENSIONS if ignored_annotations(ks) else extensions_of(ks)
     except InvalidAnnotation:  # A note reports it.
         return NO_EXTENSIONS
 

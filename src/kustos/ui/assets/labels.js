@@ -16,6 +16,7 @@ const BADGES = {
   "source-suspended": ["wait", "Its source is suspended, so no new revision arrives"],
   unhealthy: ["bad", "One of its workloads or child Kustomizations has failed, or a workload is missing"],
   unready: ["wait", "One of its workloads is rolling out, or lacks ready Pods"],
+  "annotations-ignored": ["wait", "The controller that runs it ignores its kustos/ annotations"],
   deferred: ["wait", "The deletion of some objects is held or deferred"],
   drifted: ["wait", "Some objects differ from the source"],
   plan: ["wait", "Each revision is dry-run, and nothing is applied"],
