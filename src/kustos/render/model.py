@@ -59,6 +59,8 @@ class Rendered:
     warnings: list[str] = field(default_factory=list)
     ran_programs: bool = False
     """A plugin, a key command or helm ran, and may have read anything."""
+    used_remote_bases: bool = False
+    """Only the Renderer sets it."""
     files_digest: str = ""
     """See `render.files_digest`. Only a worker sets it."""
     reads: Observations | None = None

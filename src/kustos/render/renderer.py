@@ -153,6 +153,7 @@ class Renderer:
             return done.result
         assert done.result
         result = done.result if done.result.ran_programs else replace(done.result, reads=done.seen)
+        result = replace(result, used_remote_bases=True) if outside.used_remote_bases else result
         forgotten = flight not in self._flights.get(uid, ())
         if forgotten or done.result.ran_programs or outside.used_remote_bases:
             self._cache.drop(uid)

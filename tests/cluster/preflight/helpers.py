@@ -40,3 +40,18 @@ def as_if_applied(api, name, revision, objects=()):
         "inventory": {"entries": [{"id": ObjectRef.of(obj).id, "v": "v1"} for obj in applied]},
     }
     api.set_status(KIND, name, status)
+
+
+def set_ready(api, name, status, reason):
+    """Leaves a Kustomization that upstream has applied as the beginning of a later reconciliation leaves it."""
+    before = api.get(KIND, name)["status"]
+    (ready,) = before["conditions"]
+    entry = {
+        "digest": "sha256:0",
+        "firstReconciled": ready["lastTransitionTime"],
+        "lastReconciled": ready["lastTransitionTime"],
+        "lastReconciledDuration": "0s",
+        "lastReconciledStatus": ready["reason"],
+        "totalReconciliations": 1,
+    }
+    api.set_status(KIND, name, {"conditions": [ready | {"status": status, "reason": reason}], "history": [entry]})

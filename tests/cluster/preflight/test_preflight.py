@@ -4,11 +4,13 @@ import base64
 import json
 
 from tests.cluster.api.conftest import grant  # noqa: F401
-from tests.cluster.preflight.helpers import MANAGER, PEER, as_if_applied, findings
+from tests.cluster.preflight.helpers import MANAGER, PEER, as_if_applied, findings, set_ready
 from tests.support.controller import KUSTOS
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, deployment, manifest, secret
 from tests.support.sops import AgeKey, encrypt_manifest
+from tests.support.source import file_bytes
+from tests.support.waiting import eventually
 
 FROM_SECRET = {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}
 
@@ -25,7 +27,9 @@ def test_drift_and_a_pending_revision_are_no_difference(flux, api, in_charge, ku
     behind = flux.deploy({"a.yaml": [config_map("old"), config_map("changes")]}, name="behind")
     flux.deploy({"a.yaml": config_map("resting")}, name="resting").patch(suspend=True)
     flux.kustomization(flux.source({"a.yaml": "a: ["}, name="broken"), name="broken").wait_reason("BuildFailed")
-    assert kustos("preflight").stdout.endswith("\n4 Kustomizations, 6 objects: no difference (1 suspended)\n")
+    text = kustos("preflight").stdout
+    assert text.endswith("\n4 Kustomizations, 6 objects: no difference (1 failing, 1 suspended)\n")
+    assert "upstream fails too, with BuildFailed" in text and "/resting\n    it is suspended" in text
 
     in_charge.kill()
     api.patch("ConfigMap", "edited", {"data": {"key": "by hand"}}, manager="someone")
@@ -43,7 +47,7 @@ def test_drift_and_a_pending_revision_are_no_difference(flux, api, in_charge, ku
         ("pending", "change", "changes"),
         ("pending", "prune", "old"),
     }
-    assert report["summary"] == "4 Kustomizations, 6 objects: no difference (3 pending, 3 drifted, 1 suspended)"
+    assert report["summary"].endswith(" 6 objects: no difference (3 pending, 3 drifted, 1 failing, 1 suspended)")
     assert api.names("ConfigMap") >= {"old"} and not api.names("ConfigMap") & {"new", "deleted"}
 
 
@@ -90,6 +94,7 @@ def test_what_cannot_be_checked_is_not_fine(flux, api, shared_controller, kustos
     cases = {
         "rights": ({"a.yaml": deployment("web")}, {}, "cannot patch"),
         "tenant": ({"a.yaml": config_map("a")}, {"serviceAccountName": "other"}, "cannot impersonate"),
+        "itself": ({"a.yaml": config_map("a")}, {"serviceAccountName": "user"}, "cannot impersonate"),
         "key": ({"a.yaml": sealed}, {"decryption": {"provider": "sops"}}, "no age identity"),
         "cloud": ({"a.yaml": config_map("a")}, {"kubeConfig": {"configMapRef": {"name": "c"}}}, "as a Job"),
         # The API server's proxy answers, but finds no Pod behind the Service.
@@ -106,7 +111,7 @@ def test_what_cannot_be_checked_is_not_fine(flux, api, shared_controller, kustos
         (finding,) = result["findings"]
         assert finding["category"] == "unchecked" and cases[result["name"]][2] in finding["message"], result
     assert "deployments" in report["controllers"][0]["findings"][0]["message"]
-    assert report["summary"].endswith("no difference found, 6 unchecked")
+    assert report["summary"].endswith("no difference found, 7 unchecked")
 
 
 def test_the_deployments_flags_are_used_and_can_be_added_to(flux, api, shared_controller, kustos, deployed):
@@ -114,17 +119,64 @@ def test_the_deployments_flags_are_used_and_can_be_added_to(flux, api, shared_co
     source = flux.source({"a.yaml": config_map("a", {"a": "x${unset}"})})
     api.create(flux.manifest(source, postBuild={"substitute": {"other": "1"}}))
     as_if_applied(api, "app", source.revision, [config_map("a", {"a": "x"})])
-    deployed("--concurrent", "8", version="v1.8.5")
+    env = [{"name": "CPUS", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}]
+    env.append({"name": "WORKERS", "value": "$(CPUS)0"})
+    gate, needs_gate = "--feature-gates=ObjectLevelWorkloadIdentity=true", "--default-kubeconfig-service-account=a"
+    assert "needs --feature-gates" in kustos("preflight", "--", needs_gate, code=2).stderr
+    deployed("--concurrent", "$(WORKERS)", gate, version="v1.8.5", env=env)
     text = kustos("preflight", code=1).stdout
     assert "version 1.8.5" in text and "since 1.9, and so in kustos, a variable with no value" in text
     assert "It would not be Ready" in text and "since Flux 2.9 that is an error" in text
-    kustos("preflight", "--", "--feature-gates=StrictPostBuildSubstitutions=false")
+    kustos("preflight", "--", "--feature-gates=StrictPostBuildSubstitutions=false", needs_gate)
 
 
-def test_errors_exit_with_2(kustos):
+def test_upstreams_state_neither_hides_a_difference_nor_makes_one(flux, api, shared_controller, kustos):
+    shared_controller.kill()
+    url = flux.artifact_server.add("/base.yaml", file_bytes(config_map("remote", {"key": "moved on"})))
+    optional = {"substituteFrom": [{"kind": "ConfigMap", "name": "gone", "optional": True}], "substitute": {"a": "b"}}
+    cases = {
+        "waiting": ({"a.yaml": config_map("waiting", {"key": "ours"})}, {}, config_map("waiting")),
+        "rechecking": ({"a.yaml": deployment("rechecking")}, {"wait": True}, deployment("rechecking")),
+        "unfetched": ({"a.yaml": config_map("unfetched")}, {}, config_map("unfetched")),
+        "remote": ({"kustomization.yaml": {"resources": [url]}}, {}, config_map("remote")),
+        "optional": ({"a.yaml": config_map("o", {"key": "${v:=default}"})}, {"postBuild": optional}, config_map("o")),
+    }
+    for name, (files, spec, applied) in cases.items():
+        source = flux.source(files, name=name)
+        api.create(flux.manifest(source, name=name, **spec))
+        as_if_applied(api, name, source.revision, [applied])
+    set_ready(api, "waiting", "False", "DependencyNotReady")
+    set_ready(api, "rechecking", "Unknown", "Progressing")
+    set_ready(api, "unfetched", "False", "ArtifactFailed")
+    report = kustos.json("preflight", code=2)
+    assert findings(report, "waiting") == {("difference", "change", "waiting")}
+    assert findings(report, "rechecking") == {("drift", "fail", "rechecking")}
+    assert findings(report, "unfetched") == {("unchecked", "succeed", None)}
+    said = {each["name"]: each["findings"][0]["message"] for each in report["kustomizations"]}
+    assert "a remote base may have changed" in said["remote"] and "gone may have been deleted" in said["optional"]
+
+
+def test_a_policy_that_goes_by_who_asks_leaves_it_unchecked(flux, api, in_charge, kustos):
+    flux.deploy({"a.yaml": config_map("guarded")})
+    in_charge.kill()
+    name, group = flux.unique("only-flux"), "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule | {"resourceNames": ["guarded"]}]},
+        "validations": [{"expression": "request.userInfo.username == 'flux'"}],
+    }
+    api.create(manifest(group, "ValidatingAdmissionPolicy", name, {"spec": policy}))
+    binding = {"spec": {"policyName": name, "validationActions": ["Deny"]}}
+    api.create(manifest(group, "ValidatingAdmissionPolicyBinding", name, binding))
+    assert findings(eventually(lambda: kustos.json("preflight", code=2))) == {("unchecked", None, "guarded")}
+
+
+def test_errors_exit_with_2(kustos, monkeypatch):
     assert "not found" in kustos.error("preflight", "missing", code=2)
     assert "-A looks in all" in kustos.error("preflight", code=2)
     assert "unknown flag" in kustos("preflight", "--", "--concurent=1", code=2).stderr
+    monkeypatch.setattr("kustos.cli.preflight.run.run", None)
+    assert "TypeError" in kustos("preflight", code=2).stderr
 
 
 def test_why_says_when_another_controller_ignores_the_annotations(flux, api, kustos):
@@ -133,7 +185,8 @@ def test_why_says_when_another_controller_ignores_the_annotations(flux, api, kus
 
     ours = flux.start_controller(program=KUSTOS)
     app = flux.deploy({"a.yaml": config_map("a")}, annotations={"kustos/prune-limit": "1"})
-    assert titles() == ["kustos/prune-limit"]
+    assert titles() == ["kustos/prune-limit"] and "only if kustos" not in kustos("why", "app").stdout
+    assert "annotations-ignored" not in kustos("get").stdout
     ours.kill()
     if PEER:
         flux.start_controller(program=PEER)
@@ -142,3 +195,8 @@ def test_why_says_when_another_controller_ignores_the_annotations(flux, api, kus
         api.set_status(KIND, "app", {"history": [app.status["history"][0] | {"metadata": {"revision": "a"}}]})
     assert titles() == ["Another controller"]
     assert "No effect: kustos/prune-limit" in kustos("why", "app").stdout
+    assert "Ready,annotations-ignored" in kustos("get").stdout
+    api.create(
+        flux.manifest({"kind": "GitRepository", "name": "none"}, name="new", annotations={"kustos/drift": "watch"})
+    )
+    assert "only if kustos runs it" in kustos("why", "new").stdout

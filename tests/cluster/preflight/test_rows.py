@@ -22,6 +22,7 @@ from tests.support.sops import AgeKey, encrypt, encrypt_manifest
 from tests.support.source import file_bytes
 
 PAGE = Path(__file__).parents[3] / "docs/differences.md"
+OF_A_DEPLOYMENT = {"no-proxy-metadata", "cancel-health-wait", "go-metrics", "build-time-and-memory"}
 CIPHERTEXT = "ENC[AES256_GCM,data:YQ==,iv:YQ==,tag:YQ==,type:str]"
 
 
@@ -191,7 +192,7 @@ def test_each_row_of_a_repository_is_named(flux, api, shared_controller, kustos,
     named = {each["name"]: rows_in(each["findings"], "difference") for each in results}
     wrong = [each for each in results if named[each["name"]] != {each["name"]} - {"holder", "sibling"}]
     assert not wrong, json.dumps(wrong, indent=1)
-    assert set().union(*named.values()) <= set(re.findall(r'<a id="([^"]+)"', PAGE.read_text()))
+    assert OF_A_DEPLOYMENT.union(*named.values()) == set(re.findall(r'<a id="([^"]+)"', PAGE.read_text()))
 
 
 def test_each_row_of_a_deployment_is_named(flux, api, shared_controller, kustos, deployed, monkeypatch):
@@ -215,5 +216,6 @@ def test_each_row_of_a_deployment_is_named(flux, api, shared_controller, kustos,
     assert rows_in(found, "difference") == {"vault-token"}
     assert rows_in(found, "note") == {"cancel-health-wait", "go-metrics"}
     assert rows_in(report["kustomizations"][0]["findings"], "difference") == {"build-time-and-memory"}
+    assert {each.get("row") for each in (*found, *report["kustomizations"][0]["findings"])} >= OF_A_DEPLOYMENT
     assert "kustos would not start: unknown flag: --no-such-flag" in str(found)
     assert not re.search(f"the-token|the-password|{base64.b64encode(b'the-token').decode()}", str(report))

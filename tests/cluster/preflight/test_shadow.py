@@ -4,9 +4,11 @@ import pytest
 import yaml
 
 from kustos.localcluster.errors import RequestFailed
+from tests.cluster.api.conftest import grant  # noqa: F401
 from tests.cluster.preflight.helpers import as_if_applied, metric
 from tests.support.api import Api
-from tests.support.controller import RUNTIME_NAMESPACE, Controller
+from tests.support.controller import RUNTIME_NAMESPACE, Controller, with_constants
+from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, manifest, namespace, secret
 from tests.support.waiting import eventually
 
@@ -54,12 +56,15 @@ def test_it_follows_commits_and_writes_nothing(flux, api, in_charge, shadow):
     assert metric(shadow, COMPARISONS) >= 9 and metric(shadow, DISAGREEMENTS) == 0
     assert "leader_election_master_status{" not in shadow.metrics()
 
-    def server_refuses():
-        with Api(flux.plane, flux.namespace, shadow.token) as as_shadow, pytest.raises(RequestFailed) as refusal:
-            as_shadow.patch("ConfigMap", "b", {"data": {"key": "3"}})
-        return "only read and dry-run" in str(refusal.value)
-
-    assert server_refuses()
+    with Api(flux.plane, flux.namespace, shadow.token) as as_shadow:
+        for write, refusal in (
+            (lambda: as_shadow.patch("ConfigMap", "b", {"data": {"key": "3"}}), "only read and dry-run"),
+            (lambda: as_shadow.set_status(KIND, "a", {"lastAppliedRevision": "a"}), "only read and dry-run"),
+            (lambda: as_shadow.service_account_token("kustos-shadow", RUNTIME_NAMESPACE), "only read and dry-run"),
+            (lambda: as_shadow.delete("ConfigMap", "b"), "cannot delete"),
+        ):
+            with pytest.raises(RequestFailed, match=refusal):
+                write()
 
 
 def test_a_disagreement_is_logged_once_and_counted_while_it_lasts(flux, api, shared_controller, shadow):
@@ -88,5 +93,30 @@ def test_a_disagreement_is_logged_once_and_counted_while_it_lasts(flux, api, sha
     wait_compared(shadow, "app", revision)
     (change,) = shadow.logs(msg="disagreement", name="app")
     assert "-  key: theirs\n+  key: ours" in change["diff"]
+
+    # A new process finds again what still stands, but cannot know of the deletion.
+    shadow.restart()
+    eventually(lambda: len(shadow.logs(msg="disagreement", name="app")) == 2)
+    assert metric(shadow, DISAGREEMENTS) == 1
     as_if_applied(api, "app", sources["app"].update({}), [config_map("a", {"key": "ours"})])
-    eventually(lambda: metric(shadow, DISAGREEMENTS) == 1)
+    eventually(lambda: metric(shadow, DISAGREEMENTS) == 0)
+
+
+def test_a_comparison_that_comes_to_no_answer_is_unchecked(flux, api, grant, tmp_path):  # noqa: F811
+    # Without `get` it can never confirm that upstream has stood still.
+    grant("lister", "kustomizations", "gitrepositories", verbs=["list", "watch"])
+    (kubeconfig := tmp_path / "lister").write_text(
+        flux.plane.kubeconfig_text(token=api.service_account_token("lister"))
+    )
+    module = "kustos.controller.manager.shadow"
+    shadow = flux.start_controller(
+        *("--shadow", "--watch-all-namespaces=false"),
+        env={"RUNTIME_NAMESPACE": flux.namespace},
+        kubeconfig=kubeconfig,
+        program=with_constants({f"{module}.ATTEMPTS": 2, f"{module}.SECOND_LOOK_AFTER": 0.1}),
+    )
+    source = flux.source({"a.yaml": config_map("a")})
+    api.create(flux.manifest(source))
+    as_if_applied(api, "app", source.revision, [config_map("a")])
+    eventually(lambda: metric(shadow, "kustos_shadow_unchecked") == 1)
+    assert "cannot get" in shadow.logs(msg="unchecked")[0]["cause"] and metric(shadow, COMPARISONS) == 0

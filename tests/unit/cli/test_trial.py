@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from click.testing import CliRunner
 
-from kustos.cli.controller.deployment import manager_of, review
+from kustos.cli.controller.deployment import flags_lost, manager_of, review
 from kustos.cli.controller.manifests import manifests
 from kustos.cli.controller.settings import interpret
 from kustos.cli.main import group
@@ -47,6 +47,45 @@ def test_every_refused_flag_is_named_without_its_value_and_the_others_still_coun
         assert name in refusal and "hunter2" not in refusal
     settings = interpret(reviewed.arguments, {}).settings
     assert (settings.default_service_account, settings.external_artifacts) == ("tenant", True)
+
+
+def test_no_warning_quotes_a_variable():
+    reviewed = review(upstream("--log-level=$(A)", "stray-$(A)", "--feature-gates=$(A)"), {"A": "hunter2"})
+    assert len(messages(reviewed, "note")) > 2 and "hunter2" not in str(reviewed.findings)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "is_known"),
+    [
+        ("kustomize-controller", True),
+        ("/sbin/tini -- /usr/local/bin/kustomize-controller", True),
+        ("/vault/vault-env kustomize-controller", False),
+        ("/ko-app/kustomize-controller", False),
+    ],
+)
+def test_flags_in_the_command_count(launcher, is_known):
+    deployment = upstream()
+    manager_of(deployment)["command"] = [*launcher.split(), "--no-remote-bases"]
+    reviewed = review(deployment, {})
+    assert interpret(reviewed.arguments, {}).settings.no_remote_bases
+    assert bool(messages(reviewed, "unchecked")) != is_known
+
+
+@pytest.mark.parametrize(
+    ("theirs", "given", "lost"),
+    [
+        ("--concurrent=9 --no-remote-bases=false --feature-gates=CacheSecretsAndConfigMaps=true", "", ""),
+        ("--no-remote-bases --events-addr=http://a", "", "--no-remote-bases --events-addr"),
+        ("--no-remote-bases", "--no-remote-bases=false", ""),
+        (
+            "--feature-gates=ExternalArtifact=true",
+            "--feature-gates=GroupChangeLog=true",
+            "--feature-gates=ExternalArtifact",
+        ),
+    ],
+)
+def test_which_of_upstreams_flags_a_trial_must_be_given(theirs, given, lost):
+    assert flags_lost(theirs.split(), given.split(), given.split(), notifies=True) == lost.split()
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ def command(
     The exit code is 0 for no difference, 1 for differences, and 2 for an error or anything unchecked.
     """
     import logging
+    import traceback
 
     import structlog
 
@@ -45,14 +46,24 @@ def command(
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     try:
         mistakes = interpret(controller_flags, {"RUNTIME_NAMESPACE": flux_namespace}).warnings
-    except (FlagError, InvalidSettings) as error:
+    except FlagError as error:
         mistakes = [str(error)]
+    except InvalidSettings:  # The Deployment's flags may supply what these need.
+        mistakes = []
     if mistakes:
         raise click.UsageError(f"in the controller's flags: {mistakes[0]}")
     try:
         report = target.run(lambda session: run(session, names, flux_namespace, controller_flags), read_only=True)
+    except InvalidSettings as error:
+        raise click.UsageError(f"in the controller's flags: {error}") from None
     except click.ClickException as failure:
         failure.show()
+        raise SystemExit(ERROR) from None
+    except click.exceptions.Exit:
+        raise
+    except Exception:
+        # Python's own exit code for this would mean "differences".
+        traceback.print_exc()
         raise SystemExit(ERROR) from None
     if output == "json":
         echo_data(report.as_data(), output)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from kustos.api.masking import Masker
 from kustos.api.meta import Json
+from kustos.api.names import CONTROLLER
 from kustos.cli.controller.flags import FLAGS, GATES
 from kustos.cli.controller.parser import BOOL, FlagError, parse_flags
 from kustos.cli.controller.settings import InvalidSettings, interpret
@@ -12,8 +14,24 @@ from kustos.controller.comparison.findings import Category, Finding
 
 # The release of kustomize-controller that kustos matches. Flux 2.N has kustomize-controller 1.N.
 MATCHED = (1, 9, 4)
+GO_VARIABLES = ("GOMEMLIMIT", "GOMAXPROCS", "GOGC", "GODEBUG")
 
 _WITHOUT_EFFECT = ("kube-api-qps", "kube-api-burst", "CacheSecretsAndConfigMaps", "DisableStatusPollerCache")
+# These decide what a Kustomization may do, or what comes of it.
+_DECISIVE = (
+    "custom-apply-stage-kinds",
+    "default-decryption-service-account",
+    "default-kubeconfig-service-account",
+    "default-service-account",
+    "insecure-kubeconfig-exec",
+    "insecure-kubeconfig-tls",
+    "no-cross-namespace-refs",
+    "no-remote-bases",
+    "override-manager",
+    "sops-age-secret",
+    "sops-vault-configmap",
+    "watch-all-namespaces",
+)
 _STRICT = "StrictPostBuildSubstitutions"
 # What changed in each release, for a Deployment that sets nothing about it. A gate or flag that is set settles it.
 _CHANGES: tuple[tuple[tuple[int, ...], str, str], ...] = (
@@ -23,6 +41,9 @@ _CHANGES: tuple[tuple[tuple[int, ...], str, str], ...] = (
     ((1, 9), "", "an object that could not be pruned stays in the inventory"),
     ((1, 9, 4), "", "an entry of spec.images keeps the fields that it does not set"),
 )
+# What a container's `command` can begin with in both images.
+_LAUNCHERS = ("/sbin/tini", "tini", "--")
+_PROGRAMS = (CONTROLLER, f"/usr/local/bin/{CONTROLLER}")
 _UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 
@@ -50,25 +71,61 @@ def memory_limit(deployment: Json) -> int:
 def review(deployment: Json, environment: Mapping[str, str], added: Sequence[str] = ()) -> Review:
     """Finds what a swap would change about a Deployment's flags and environment.
 
-    `added` are flags that are going to be appended. No finding quotes a value, which may be a secret.
+    `added` are flags that are going to be appended. No finding quotes a variable, which may be a secret. Raises
+    InvalidSettings if `added` cannot be obeyed.
     """
-    given = [_expanded(each, environment) for each in manager_of(deployment).get("args") or ()]
-    arguments, refusals = _accepted(given, added, environment)
-    flags, _ = parse_flags(FLAGS, arguments)
-    named = {each.partition("=")[0].removeprefix("--") for each in arguments}
-    named.update(*flags["feature-gates"])
-    version = _version_of(deployment)
+    launcher, written = _command_line(manager_of(deployment))
+    arguments, refusals = _accepted([expanded(each, environment) for each in written], added, environment)
+    named, version = _named(arguments), _version_of(deployment)
     findings = [
         *(Finding(Category.DIFFERENCE, f"kustos would not start: {each}") for each in refusals),
         *(Finding(Category.NOTE, f"kustos would warn: {each}") for each in interpret(arguments, environment).warnings),
+        *_on_launcher(launcher),
         *_on_version(version, named),
         *_on_flags(named),
         *_on_environment(environment),
     ]
+    mask = Masker(value for name, value in environment.items() if any(f"$({name})" in each for each in written)).mask
+    findings = [replace(each, message=mask(each.message)) for each in findings]
     return Review(arguments, findings, ".".join(map(str, version)))
 
 
-def _expanded(argument: str, environment: Mapping[str, str]) -> str:
+def flags_lost(theirs: Sequence[str], ours: Sequence[str], given: Sequence[str], *, notifies: bool) -> list[str]:
+    """Names the decisive flags and gates to which `ours` gives another value, unless the user has `given` them."""
+
+    def values(arguments: Sequence[str]) -> dict[str, object]:
+        flags, _ = parse_flags(FLAGS, arguments)
+        gates = {name: gate.default for name, gate in GATES.items()}
+        for each in flags["feature-gates"]:
+            gates |= each
+        return {name: flags[name] for name in (*_DECISIVE, *["events-addr"] * notifies)} | gates
+
+    wanted, actual = values(theirs), values(ours)
+    candidates = _named(theirs) - _named(given) - set(_WITHOUT_EFFECT)
+    lost = (name for name in wanted if name in candidates and wanted[name] != actual[name])
+    return [f"--feature-gates={name}" if name in GATES else f"--{name}" for name in lost]
+
+
+def _named(arguments: Sequence[str]) -> set[str]:
+    """Returns the names of the flags and gates that are set."""
+    named = {each.partition("=")[0].removeprefix("--") for each in arguments}
+    return named.union(*parse_flags(FLAGS, arguments)[0]["feature-gates"])
+
+
+def _command_line(container: Json) -> tuple[list[str], list[str]]:
+    """Returns the words that start the controller, and its arguments. `command` may hold some of those too."""
+    words = [*(container.get("command") or [CONTROLLER]), *(container.get("args") or ())]
+    end = next((at + 1 for at, each in enumerate(words) if each.rpartition("/")[2] == CONTROLLER), len(words))
+    return words[:end], words[end:]
+
+
+def _on_launcher(words: Sequence[str]) -> Iterator[Finding]:
+    if words[-1] not in _PROGRAMS or any(each not in _LAUNCHERS for each in words[:-1]):
+        message = "it has a `command` of its own, which kustos's image may lack and which may set flags or variables"
+        yield Finding(Category.UNCHECKED, message)
+
+
+def expanded(argument: str, environment: Mapping[str, str]) -> str:
     """Replaces `$(NAME)`, as the kubelet does."""
     return re.sub(r"\$\$|\$\((\w+)\)", lambda at: environment.get(at[1], at[0]) if at[1] else "$", argument)
 
@@ -155,5 +212,5 @@ def _on_environment(environment: Mapping[str, str]) -> Iterator[Finding]:
         else:
             message = "VAULT_TOKEN would be sent nowhere; set VAULT_ADDR or SOPS_HC_VAULT_ALLOWLIST"
             yield Finding(Category.DIFFERENCE, message, row="vault-token")
-    if idle := [each for each in ("GOMEMLIMIT", "GOMAXPROCS", "GOGC", "GODEBUG") if each in environment]:
+    if idle := [each for each in GO_VARIABLES if each in environment]:
         yield Finding(Category.NOTE, f"these variables would have no effect: {', '.join(idle)}")

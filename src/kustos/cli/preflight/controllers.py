@@ -10,7 +10,9 @@ from yarl import URL
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json, Key
 from kustos.api.names import CONTROLLER
-from kustos.cli.controller.deployment import manager_of, memory_limit, review
+from kustos.cli.controller.deployment import expanded, manager_of, memory_limit, review
+from kustos.cli.controller.flags import FLAGS
+from kustos.cli.controller.parser import parse_flags
 from kustos.cli.controller.settings import interpret
 from kustos.controller.comparison.findings import Category, Finding
 from kustos.controller.settings import Settings
@@ -34,6 +36,7 @@ class RunningController:
     user: str = ""
     memory_limit: int = 0
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    arguments: Sequence[str] = field(default=(), repr=False)
 
     def runs(self, ks: Kustomization) -> bool:
         in_scope = self.settings.watch_namespace in ("", ks.key.namespace)
@@ -82,12 +85,12 @@ async def _running(cluster: Cluster, deployment: Json, flags: Sequence[str]) -> 
     settings = interpret(reviewed.arguments, environment).settings
     if not runs_in_cluster(cluster.config):
         # Only the user decides what runs on this machine.
-        own = interpret(flags, environment).settings
+        own, _ = parse_flags(FLAGS, flags)
         allowed = replace(
             settings,
-            plugins=own.plugins,
-            enable_helm=own.enable_helm,
-            insecure_kubeconfig_exec=own.insecure_kubeconfig_exec,
+            plugins=dict(own["allow-kustomize-plugin"]),
+            enable_helm=own["enable-helm"],
+            insecure_kubeconfig_exec=own["insecure-kubeconfig-exec"],
         )
         if allowed != settings:
             message = "its flags let it run programs, which here only flags after `--` allow"
@@ -101,7 +104,7 @@ async def _running(cluster: Cluster, deployment: Json, flags: Sequence[str]) -> 
         user = ""
     findings = [*reviewed.findings, *findings]
     return RunningController(
-        str(key), settings, findings, reviewed.version, user, memory_limit(deployment), environment
+        str(key), settings, findings, reviewed.version, user, memory_limit(deployment), environment, reviewed.arguments
     )
 
 
@@ -132,9 +135,11 @@ async def _environment(cluster: Cluster, namespace: str, container: Json) -> tup
             data = await data_of(resource, source[kind]) if kind in source else {}
             environment |= {source.get("prefix", "") + name: value for name, value in data.items()}
     for variable in container.get("env") or ():
-        source, value = variable.get("valueFrom") or {}, variable.get("value", "")
+        source, value = variable.get("valueFrom") or {}, expanded(variable.get("value", ""), environment)
         if source.get("fieldRef", {}).get("fieldPath") == "metadata.namespace":
             value = namespace
+        elif "resourceFieldRef" in source:
+            value = "1"  # Only the kubelet knows the number, and no outcome depends on it.
         for resource, kind in ((CONFIG_MAPS, "configMapKeyRef"), (SECRETS, "secretKeyRef")):
             if kind in source:
                 value = (await data_of(resource, source[kind])).get(source[kind]["key"], "")

@@ -53,7 +53,7 @@ class Report:
         verdict = _count(counts[Category.DIFFERENCE], "difference") if counts[Category.DIFFERENCE] else "no difference"
         if unchecked := counts[Category.UNCHECKED]:
             verdict += f"{'' if counts[Category.DIFFERENCE] else ' found'}, {unchecked:,} unchecked"
-        asides = {"pending": counts[Category.PENDING], "drifted": counts[Category.DRIFT], "suspended": self._suspended}
+        asides = {"pending": counts[Category.PENDING], "drifted": counts[Category.DRIFT], **self._not_compared}
         aside = ", ".join(f"{number:,} {word}" for word, number in asides.items() if number)
         totals = f"{_count(len(self.results), 'Kustomization')}, {_count(objects, 'object')}"
         return f"{totals}: {verdict}" + (f" ({aside})" if aside else "")
@@ -90,7 +90,7 @@ class Report:
         totals = {
             "kustomizations": len(self.results),
             "objects": sum(each.objects for each in self.results),
-            "suspended": self._suspended,
+            **self._not_compared,
         }
         return {
             "controllers": [
@@ -103,6 +103,7 @@ class Report:
                     "revision": each.revision,
                     "objects": each.objects,
                     "suspended": each.suspended,
+                    "failing": each.failing,
                     "findings": list(map(_record, each.findings)),
                 }
                 for each in self.results
@@ -116,8 +117,11 @@ class Report:
         return Counter(finding.category for _, findings in self._subjects() for finding in findings)
 
     @property
-    def _suspended(self) -> int:
-        return sum(each.suspended for each in self.results)
+    def _not_compared(self) -> dict[str, int]:
+        return {
+            "failing": sum(each.failing for each in self.results),
+            "suspended": sum(each.suspended for each in self.results),
+        }
 
     def _subjects(self) -> Iterator[tuple[str, Sequence[Finding]]]:
         for each in self.controllers:

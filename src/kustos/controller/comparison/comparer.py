@@ -12,7 +12,7 @@ from kustos.api.refs import ObjectRef
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.controller.comparison import rows
 from kustos.controller.comparison.deletions import past_prune_findings, prune_findings, unknown_claims
-from kustos.controller.comparison.evidence import Build, Evidence
+from kustos.controller.comparison.evidence import Build, Evidence, Inputs
 from kustos.controller.comparison.findings import Baseline, Category, Comparison, Effect, Finding, TryAgain
 from kustos.controller.comparison.forecast import Forecast, Forecaster
 from kustos.controller.comparison.health import health_findings
@@ -24,6 +24,7 @@ from kustos.kube.errors import KubeError
 
 RETRY_AFTER = 0.5
 
+_FAILS_NEXT = "upstream is going to fail alike"
 _STRICT = "variable not set (strict mode)"
 _STRICT_ADVICE = "; since Flux 2.9 that is an error, unless --feature-gates=StrictPostBuildSubstitutions=false"
 
@@ -39,7 +40,8 @@ class Comparer:
         """Compares one Kustomization. With a `baseline`, what upstream has deleted since then is judged too."""
         ks = request.kustomization
         if ks.spec.suspend:
-            return Comparison(ks.key, suspended=True)
+            note = Finding(Category.NOTE, "it is suspended, so it was not compared")
+            return Comparison(ks.key, findings=[note], suspended=True)
         if ks.metadata.annotation(PIN) and not ks.is_deleting:
             message = f"under {PIN}, kustos would apply a kept revision, and upstream applies the source's"
             return Comparison(ks.key, findings=[Finding(Category.UNCHECKED, message)])
@@ -51,18 +53,20 @@ class Comparer:
         revision = forecast.revision.name if forecast.revision else ""
         case = _Case(ks, forecast, standing_of(ks, revision), self.settings)
         findings = list(case.findings())
-        if any(each.category is Category.DIFFERENCE for each in findings):
-            findings = list((await self._with_evidence(case)).findings())
+        if any(each.category is Category.DIFFERENCE or each.provisional for each in findings):
+            case = await self._with_evidence(case)
+            findings = list(map(case.with_doubt, case.findings()))
         if baseline and case.standing.has_applied:
             findings += self._past_findings(forecast, baseline)
-        if findings and await self.evidence.has_moved(ks, forecast.revision):
-            return TryAgain(RETRY_AFTER, "it kept changing while it was compared")
+        if findings and (cause := await self.evidence.why_outdated(ks, forecast.revision)):
+            return TryAgain(RETRY_AFTER, cause)
         mask = forecast.masker.mask
         findings = [replace(each, message=mask(each.message)) for each in (*findings, *_notes(ks, forecast))]
         objects = len(forecast.desired.objects if forecast.desired else ks.status.entries)
         complete = forecast.prune and case.standing.has_applied
         seen = Baseline(ks.metadata.generation, revision, forecast.live) if complete else None
-        return Comparison(ks.key, revision, objects, findings, baseline=seen)
+        failing = any(each.is_shared_failure for each in findings)
+        return Comparison(ks.key, revision, objects, findings, failing=failing, baseline=seen)
 
     async def _with_evidence(self, case: "_Case") -> "_Case":
         ks, desired = case.ks, case.forecast.desired
@@ -71,7 +75,7 @@ class Comparer:
         if desired and case.standing.has_applied:
             case = replace(case, build=await self.evidence.build(ks, desired))
         try:
-            return case if case.build.is_upstreams else replace(case, newer_input=await self.evidence.newer_input(ks))
+            return case if case.build.is_upstreams else replace(case, inputs=await self.evidence.changed_inputs(ks))
         except KubeError:
             return case
 
@@ -92,7 +96,7 @@ class _Case:
     standing: Standing
     settings: Settings
     build: Build = Build()  # noqa: RUF009
-    newer_input: str = ""
+    inputs: Inputs = Inputs()  # noqa: RUF009
 
     @property
     def _ahead(self) -> str:
@@ -101,7 +105,7 @@ class _Case:
             return "upstream has not finished deleting the Kustomization"
         if self.standing is Standing.BEHIND:
             return "upstream has not finished this revision and spec"
-        return f"upstream has not seen the last change of {self.newer_input}" if self.newer_input else ""
+        return f"upstream has not seen the last change of {self.inputs.newer}" if self.inputs.newer else ""
 
     @property
     def _tenant(self) -> str:
@@ -136,6 +140,21 @@ class _Case:
         elif not reason:
             yield from health_findings(ks, forecast, self._tenant)
 
+    def with_doubt(self, finding: Finding) -> Finding:
+        """Marks a difference as provisional where its cause may have come about unseen since upstream last looked."""
+        if finding.category is not Category.DIFFERENCE or finding.row:
+            return finding
+        if self.inputs.absent:
+            doubt = f"{self.inputs.absent} may have been deleted"
+        elif self.build.used_remote_bases and not self.build.is_upstreams:
+            doubt = "a remote base may have changed"
+        elif self.build.is_upstreams and finding.effect is Effect.CHANGE:
+            doubt = "both build the same object, so a webhook or a default may have changed"
+        else:
+            return finding
+        message = f"{finding.message}; {doubt} since upstream looked, so try again after `flux reconcile`"
+        return replace(finding, message=message, provisional=True)
+
     def _success(self, reason: str) -> Finding:
         message = f"upstream's last try ended in {reason}, and kustos would succeed"
         if reason == Reason.BUILD_FAILED:
@@ -148,6 +167,8 @@ class _Case:
         ks, message = self.ks, self.forecast.masker.mask(str(error))
         row, ahead = rows.row_of(message), self._ahead
         fails_too = bool(failure_reason(ks)) and not self.standing.has_applied
+        alike = f"{message}; upstream fails too, with {failure_reason(ks)}"
+        shared = Finding(Category.NOTE, alike, Effect.FAIL, ref, row=row.id if row and row.conclusive else "")
         if isinstance(error, InvalidAnnotation) and failure_reason(ks) != Reason.INVALID_ANNOTATION:
             yield Finding(Category.DIFFERENCE, f"{message}; upstream ignores it", Effect.FAIL)
         elif row and (self.standing.has_applied or (row.conclusive and self.standing is Standing.BEHIND)):
@@ -155,13 +176,15 @@ class _Case:
         elif not row and self._is_out_of_reach(error, message):
             yield Finding(Category.UNCHECKED, message, ref=ref)
         elif rows.is_missing_input(message):
-            if not fails_too:
-                yield Finding(Category.PENDING, f"{message}; upstream is going to fail alike", Effect.FAIL)
-        elif fails_too and (self.standing is Standing.FAILED or failure_reason(ks) == Reason.ARTIFACT_FAILED):
-            return
+            yield shared if fails_too else Finding(Category.PENDING, f"{message}; {_FAILS_NEXT}", Effect.FAIL)
+        elif self.standing is Standing.FAILED:
+            yield shared
         elif ahead:
             message += f"; {ahead}, so it is not known whether it fails too"
             yield Finding(Category.UNCHECKED, message, Effect.FAIL, ref)
+        elif ref and self.build.is_upstreams and not self._tenant and rows.is_denied_by_policy(message):
+            message += "; upstream sends the same object, so the policy is new or goes by who asks"
+            yield Finding(Category.UNCHECKED, message, ref=ref)
         elif ref and self.build.is_upstreams:
             yield Finding(Category.DRIFT, f"{message}; upstream sends the same object", Effect.FAIL, ref)
         else:

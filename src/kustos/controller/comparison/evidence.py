@@ -19,11 +19,21 @@ from kustos.kube.errors import KubeError
 from kustos.kube.resource import CONFIG_MAPS, KUSTOMIZATIONS, SECRETS, SOURCES
 from kustos.render import Renderer
 
+_MOVED = "it kept changing while it was compared"
+
 
 class Build(NamedTuple):
     # Whether the digest in upstream's history proves that it built the very same objects.
     is_upstreams: bool = False
     warnings: Sequence[str] = ()
+    used_remote_bases: bool = False
+
+
+class Inputs(NamedTuple):
+    # One that has changed since upstream last read it.
+    newer: str = ""
+    # An optional one that is not there. Nothing tells since when.
+    absent: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,35 +61,38 @@ class Evidence:
             return Build()
         finally:
             self.renderer.forget(uid)
-        return Build(built.digest == recorded, built.warnings)
+        return Build(built.digest == recorded, built.warnings, built.used_remote_bases)
 
-    async def newer_input(self, ks: Kustomization) -> str:
-        """Names an input that has changed since upstream last read it. Empty if none has. Raises KubeError."""
-        began = upstream.last_run_began(ks)
+    async def changed_inputs(self, ks: Kustomization) -> Inputs:
+        """Names the inputs that upstream has not seen as they are now, or may not have. Raises KubeError."""
+        began, absent = upstream.last_run_began(ks), ""
         kind, key = ks.source_key
         if kind in SOURCES and (source := await self.client.find(SOURCES[kind], key)):
             # Files can change under one revision. Times are whole seconds, so within one the order of writes decides.
             updated = ((source.get("status") or {}).get("artifact") or {}).get("lastUpdateTime")
             at = upstream.seconds_of(updated) if updated else 0
             if at > began + 1 or (at >= began and upstream.is_written_after(source["metadata"], ks)):
-                return f"the artifact of {kind}/{key}"
+                return Inputs(newer=f"the artifact of {kind}/{key}")
         named = [(each.kind, each.name) for each in ks.spec.post_build.substitute_from] if ks.spec.post_build else []
         if ks.spec.decryption and ks.spec.decryption.secret_ref:
             named.append(("Secret", ks.spec.decryption.secret_ref.name))
         for kind, name in named:
             key = Key(ks.key.namespace, name)
             found = await self.client.find(SECRETS if kind == "Secret" else CONFIG_MAPS, key, metadata_only=True)
-            metadata = found and found["metadata"]
-            if metadata and (upstream.is_written_after(metadata, ks) or upstream.last_edit(metadata) > began):
-                return f"{kind}/{key}"
-        return ""
+            if found is None:
+                absent = f"{kind}/{key}"
+            elif upstream.is_written_after(found["metadata"], ks) or upstream.last_edit(found["metadata"]) > began:
+                return Inputs(newer=f"{kind}/{key}")
+        return Inputs(absent=absent)
 
-    async def has_moved(self, ks: Kustomization, revision: SourceRevision | None) -> bool:
-        """Whether upstream or the source has moved on since the comparison began, by a live read."""
+    async def why_outdated(self, ks: Kustomization, revision: SourceRevision | None) -> str:
+        """Says why a comparison may be out of date. Empty if upstream and the source have stood still."""
         try:
             now = await self.client.find(KUSTOMIZATIONS, ks.key)
             if now is None or upstream.outcome_of(msgspec.convert(now, Kustomization)) != upstream.outcome_of(ks):
-                return True
-            return bool(revision and (await self.sources.read(ks, live=True)).status.artifact != revision.artifact)
-        except (KubeError, ReconcileError):
-            return True
+                return _MOVED
+            if revision and (await self.sources.read(ks, live=True)).status.artifact != revision.artifact:
+                return _MOVED
+        except (KubeError, ReconcileError) as error:
+            return f"it could not be read again: {error}"
+        return ""

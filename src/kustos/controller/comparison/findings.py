@@ -51,6 +51,10 @@ class Finding:
     # It is about something that upstream has done already, and that cannot be looked at again.
     past: bool = False
 
+    @property
+    def is_shared_failure(self) -> bool:
+        return self.category is Category.NOTE and self.effect is Effect.FAIL
+
 
 class Applied(NamedTuple):
     """An object as it was when upstream had applied a revision."""
@@ -77,6 +81,8 @@ class Comparison:
     objects: int = 0
     findings: Sequence[Finding] = ()
     suspended: bool = False
+    # It fails under upstream and would under kustos, so its objects were not compared.
+    failing: bool = False
     # Set where upstream has applied the revision, and every object was looked at.
     baseline: Baseline | None = None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kustos.api.kustomization import CustomHealthCheck, Kustomization
 from kustos.api.meta import split_api_version
+from kustos.api.names import READY
 from kustos.api.refs import ObjectRef
 from kustos.controller.comparison import rows, upstream
 from kustos.controller.comparison.findings import Category, Effect, Finding
@@ -37,8 +38,13 @@ def health_findings(ks: Kustomization, forecast: Forecast, tenant: str) -> Itera
 
 
 def _may_have_changed(ks: Kustomization, unhealthy: Unhealthy) -> bool:
-    """Whether the object was written after upstream's verdict. Another cluster's versions cannot be compared."""
-    return bool(ks.spec.kube_config) or upstream.is_written_after({"resourceVersion": unhealthy.resource_version}, ks)
+    """Whether the object may have been written after upstream's verdict.
+
+    Versions cannot tell for another cluster's object, nor once upstream's next reconciliation has written status.
+    """
+    if ks.spec.kube_config or not ks.status.is_true(READY):
+        return True
+    return upstream.is_written_after({"resourceVersion": unhealthy.resource_version}, ks)
 
 
 def _rule_for(ks: Kustomization, ref: ObjectRef) -> CustomHealthCheck | None:

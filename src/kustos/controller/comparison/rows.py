@@ -37,6 +37,7 @@ _ROWS = (
 _KEY_SERVICE = re.compile(r"cannot get sops data key.*\b(hc_vault|kms|gcp_kms|azure_kv) ", re.DOTALL)
 _NO_KEY = re.compile(r"cannot get sops data key")
 _OWN_RIGHTS = re.compile(r'User "([^"]*)" cannot |user "([^"]*)" .*is attempting to grant')
+_ADMISSION = re.compile(r"admission webhook .* denied the request|ValidatingAdmissionPolicy .* denied request")
 _OUT_OF_REACH = re.compile(
     r"failed to download archive|failed to (store|verify)|, waiting for |as a Git repository|git \w+.* (failed|timed)"
     r"|needs the git program|failed to get access to the cluster|was not sent, since|Unauthorized"
@@ -57,10 +58,15 @@ def is_out_of_reach(message: str, *, tenant: str, has_own_keys: bool) -> bool:
     `tenant` is the user that the Kustomization impersonates, whose rights are the same from anywhere.
     """
     if denial := _OWN_RIGHTS.search(message):
-        return (denial[1] or denial[2]) != tenant
+        return (denial[1] or denial[2]) != tenant or "cannot impersonate" in message
     if _NO_KEY.search(message):
         return not has_own_keys or bool(_KEY_SERVICE.search(message))
     return bool(_OUT_OF_REACH.search(message))
+
+
+def is_denied_by_policy(message: str) -> bool:
+    """Whether a webhook or an admission policy has refused an object. Either may go by who asks."""
+    return bool(_ADMISSION.search(message))
 
 
 def is_missing_input(message: str) -> bool:

@@ -11,7 +11,14 @@ from kustos.api.names import READY, Reason
 
 _AFTER_APPLYING = (Reason.HEALTH_CHECK_FAILED, Reason.PRUNE_FAILED)
 # Upstream gives these before it notes which revision it is attempting.
-_AT_ANY_REVISION = (Reason.ACCESS_DENIED, Reason.FEATURE_GATE_DISABLED, Reason.INVALID_CEL_EXPRESSION)
+_AT_ANY_REVISION = (
+    Reason.ACCESS_DENIED,
+    Reason.ARTIFACT_FAILED,
+    Reason.FEATURE_GATE_DISABLED,
+    Reason.INVALID_CEL_EXPRESSION,
+)
+# These are no verdict, so whatever upstream had applied before still stands.
+_WAITING = (Reason.DEPENDENCY_NOT_READY, Reason.HEALTH_CHECK_CANCELED)
 
 
 class Standing(enum.Enum):
@@ -19,7 +26,7 @@ class Standing(enum.Enum):
     BEHIND = enum.auto()
     # It failed before it had applied everything.
     FAILED = enum.auto()
-    # It has applied the revision, and then failed to prune, found it unhealthy, or begun its next reconciliation.
+    # It has applied the revision, and then failed to prune, found it unhealthy, or set out to reconcile it again.
     APPLIED = enum.auto()
     READY = enum.auto()
 
@@ -32,8 +39,8 @@ def standing_of(ks: Kustomization, revision: str) -> Standing:
     status, ready = ks.status, ks.status.condition(READY)
     if ready is None or ready.observed_generation != ks.metadata.generation or ks.is_deleting:
         return Standing.BEHIND
-    if ready.status == "False":
-        attempted = status.last_attempted_revision == revision and ready.reason != Reason.DEPENDENCY_NOT_READY
+    if failure_reason(ks):
+        attempted = status.last_attempted_revision == revision
         if attempted and ready.reason in _AFTER_APPLYING:
             return Standing.APPLIED
         return Standing.FAILED if attempted or ready.reason in _AT_ANY_REVISION else Standing.BEHIND
@@ -46,9 +53,9 @@ def standing_of(ks: Kustomization, revision: str) -> Standing:
 
 
 def failure_reason(ks: Kustomization) -> str:
-    """Returns the reason for which it is not Ready. Its message is of no use, since upstream masks no secret in it."""
+    """Returns the reason for which it has failed. Its message is of no use, since upstream masks no secret in it."""
     ready = ks.status.condition(READY)
-    return ready.reason if ready and ready.status == "False" else ""
+    return ready.reason if ready and ready.status == "False" and ready.reason not in _WAITING else ""
 
 
 def outcome_of(ks: Kustomization) -> Hashable:
@@ -73,7 +80,7 @@ def last_run_began(ks: Kustomization) -> float:
     ready, history = ks.status.condition(READY), ks.status.history
     ended = seconds_of(ready.last_transition_time) if ready else 0
     # A reconciliation that fails before it has built leaves no history.
-    if history and not (ready and ready.status == "False" and history[0].last_reconciled_status != ready.reason):
+    if history and failure_reason(ks) in ("", history[0].last_reconciled_status):
         return seconds_of(history[0].last_reconciled) - int(parse_duration(history[0].last_reconciled_duration))
     return ended
 

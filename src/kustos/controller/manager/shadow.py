@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge
 from kustos.api.extensions import extension_settings
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import READY, Reason
+from kustos.api.names import READY
 from kustos.api.sources import Source
 from kustos.controller.cache.sources import revision_of
 from kustos.controller.cache.state import ObjectState
@@ -26,6 +26,8 @@ from kustos.scheduler import NO_REQUEUE, Priority, Requeue, WorkItem
 SECOND_LOOK_AFTER = 3.0
 LONGEST_PAUSE = 300.0
 SHORTEST_PERIOD = 10.0
+# After so many comparisons in a row that came to no answer, the Kustomization counts as unchecked.
+ATTEMPTS = 20
 # A deletion cannot be looked at again, so a disagreement about one stays in the gauge for this long.
 PAST_LIFETIME = 86_400.0
 
@@ -56,6 +58,7 @@ class _Followed:
     unchecked: frozenset[Hashable] = frozenset()
     # Whether upstream's next reconciliation may settle something, even if its outcome is the same.
     has_open_questions: bool = False
+    attempts: int = 0
 
 
 class Shadow:
@@ -119,7 +122,11 @@ class Shadow:
             if self._followed.get(key) is not followed:
                 return NO_REQUEUE
             if isinstance(result, TryAgain):
-                return Requeue(max(result.delay, SECOND_LOOK_AFTER), Priority.CHANGE)
+                followed.attempts += bool(result.cause)
+                if followed.attempts < ATTEMPTS:
+                    return Requeue(max(result.delay, SECOND_LOOK_AFTER), Priority.CHANGE)
+                result = Comparison(key, findings=[Finding(Category.UNCHECKED, result.cause)])
+            followed.attempts = 0
             self._record(ks, followed, result)
         pause = self._pause(followed)
         followed.subject, followed.due = subject, now() + pause
@@ -138,9 +145,7 @@ class Shadow:
             return True
         if ks.is_deleting or ready is None or ready.status == "Unknown":
             return False
-        if revision is None or ready.reason == Reason.ARTIFACT_FAILED:
-            return True
-        return upstream.standing_of(ks, revision[1]) is not upstream.Standing.BEHIND
+        return revision is None or upstream.standing_of(ks, revision[1]) is not upstream.Standing.BEHIND
 
     def _record(self, ks: Kustomization, followed: _Followed, result: Comparison) -> None:
         now, run = self._bystander.clock.monotonic(), upstream.last_run(ks)
@@ -173,7 +178,7 @@ class Shadow:
         followed.baseline = _next_baseline(followed, result)
         self._publish(ks.key, followed)
         if not result.suspended:
-            _COMPARISONS.inc()
+            _COMPARISONS.inc(0 if unchecked else 1)
             _log.debug("compared", revision=result.revision, objects=result.objects, findings=len(result.findings))
 
     def _pause(self, followed: _Followed) -> float:
