@@ -82,30 +82,15 @@ def command(
         return
     try:
         config = load_config(kubeconfig, context)
-        if shard:
-            asyncio.run(_require_free_shard(config, namespace, shard))
+        if shadow or shard:
+            from kustos.cli.preflight.beside import check_beside
+
+            (deployment,) = (each for each in objects if each["kind"] == "Deployment")
+            for warning in asyncio.run(check_beside(config, deployment, controller_flags, shard)):
+                click.echo(f"Warning: {warning}", err=True)
         asyncio.run(_apply(config, objects))
     except KubeError as error:
         raise click.ClickException(str(error)) from None
-
-
-async def _require_free_shard(config: "ClusterConfig", namespace: str, key: str) -> None:
-    """Refuses a shard whose Kustomizations another controller would go on running."""
-    from kustos.cli.controller.trial_manifests import SHARD_LABEL
-    from kustos.cli.preflight.controllers import find_controllers
-    from kustos.kube.client import Cluster
-    from kustos.kustomize.selectors import LabelSelector
-
-    async with Cluster(config) as cluster:
-        controllers = await find_controllers(cluster, namespace, ())
-    for each in controllers:
-        if not each.name:
-            raise click.ClickException(f"nothing was changed: no kustomize-controller can be read in {namespace}")
-        if each.name != f"{namespace}/kustos-{key}" and LabelSelector(each.settings.watch_selector).matches(
-            {SHARD_LABEL: key}
-        ):
-            remedy = f"give it --watch-label-selector=!{SHARD_LABEL} first, or choose another key"
-            raise click.ClickException(f"nothing was changed: Deployment {each.name} runs this shard too; {remedy}")
 
 
 async def _apply(config: "ClusterConfig", objects: list[dict[str, Any]]) -> None:

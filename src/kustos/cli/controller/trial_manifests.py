@@ -16,10 +16,12 @@ SHADOW_HEADER = """\
 # so it also has create and patch on everything, and bind and escalate on roles. It has no update and no delete.
 # The ValidatingAdmissionPolicy makes the API server refuse its writes unless they are dry-runs. No such policy covers a
 # request that it makes as a tenant, or one for an admission policy or webhook. Its transport alone stops those.
+# So guard its ServiceAccount as you do that of kustomize-controller, which it may impersonate too.
 """
 SHARD_HEADER = f"""\
 # kustos as a shard, which takes the Kustomizations labelled {SHARD_LABEL}={{key}}.
 # It uses the ServiceAccount of kustomize-controller, and so has the same rights.
+# Give it that controller's flags too. Without --default-service-account, for one, a tenant would get those rights.
 # Before you label one, give kustomize-controller the flag --watch-label-selector=!{SHARD_LABEL}, or both would run it.
 """
 
