@@ -19,6 +19,7 @@ from tests.cluster.cli.incident import LONG, MARKUP, Incident
 from tests.support.fault_proxy import FaultProxy
 from tests.support.flux import Flux
 from tests.support.manifests import config_map, deployment, namespace, secret
+from tests.support.kustomization import KIND
 from tests.support.waiting import eventually
 
 DESKTOP = {"width": 1400, "height": 880}
@@ -563,6 +564,16 @@ def test_approves_only_the_deletions_that_it_has_shown(incident, address_with_to
     button(page, "Approve", "#confirm").click()
     expect(page.locator("#outcome")).to_contain_text("approved, and is Ready")
     assert app.inventory_names == {"ConfigMap/held-d"}
+
+
+def test_says_when_another_controller_ignores_the_annotations(incident, address, page):
+    incident.api.create(incident.flux.manifest({"kind": "GitRepository", "name": "none"}, name="theirs", suspend=True))
+    incident.api.set_status(KIND, "theirs", {"lastAppliedRevision": "a"})
+    incident.api.patch(KIND, "theirs", {"metadata": {"annotations": {"kustos/prune-limit": "1"}}})
+    page.goto(f"{address}#{incident.id('theirs')}")
+    expect(page.locator("#notes")).to_contain_text("No effect: kustos/prune-limit")
+    expect(page.locator(".title .badge").first).to_have_text("annotations-ignored")
+    incident.api.force_delete(KIND, "theirs")
 
 
 def test_shows_each_change_with_its_diff_and_rolls_back_and_unpins(incident, address_with_token, page):

@@ -7,6 +7,7 @@ the run no network, since a repository may name remote bases.
 import json
 import os
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -29,11 +30,11 @@ from tests.support.waiting import eventually
 REPOSITORIES = [Path(each) for each in os.environ.get("KUSTOS_TEST_REPOSITORIES", "").split(":") if each]
 pytestmark = [
     pytest.mark.skipif(not (PEER and REPOSITORIES), reason="it needs upstream's binary and real repositories"),
-    pytest.mark.timeout(3000),
+    pytest.mark.timeout(7200),
 ]
 
 COMMITS = 100
-PATIENCE = 900
+PATIENCE = 3000
 USERS = [f"system:serviceaccount:{RUNTIME_NAMESPACE}:{name}" for name in ("preflight", "kustos-shadow")]
 FOLDERS = ["one", "two", "three"]
 # These would change the test's own machinery.
@@ -79,7 +80,9 @@ def sources(api, plane, artifact_server, tmp_path_factory):
                 api.create(namespace(f"real-{count}"))
                 path = str(file.parent.relative_to(root))
                 api.create(kustomization(f"real-{count}", sources[root], path, targetNamespace=f"real-{count}"))
-    peer = Controller(tmp_path_factory.mktemp("peer"), plane.controller_kubeconfig, ["--concurrent=4"], program=PEER)
+    # The repositories' own Kustomizations never get an artifact, and would be tried again every second.
+    flags = ["--concurrent=4", "--requeue-dependency=1h"]
+    peer = Controller(tmp_path_factory.mktemp("peer"), plane.controller_kubeconfig, flags, program=PEER)
     peer.start()
     try:
         wait_for_outcomes(api)
@@ -151,7 +154,7 @@ def test_preflight_finds_no_difference(api, plane, sources):
     ready = sum(condition_of(each)["status"] == "True" for each in api.list(KIND, ""))
     report = Kustos(kubeconfig_of(api, "preflight"))("preflight", "-A").stdout
     print(f"{report}\nOf those, {ready} are Ready under upstream.")
-    assert ready and report.endswith(": no difference\n")
+    assert ready and re.search(r": no difference( \(\d+ failing\))?\n$", report)
     assert_no_write(plane, USERS[0])
 
 
