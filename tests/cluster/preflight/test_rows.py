@@ -14,6 +14,7 @@ import yaml
 
 from kustos.api.meta import timestamp
 from kustos.localcluster.source import pack
+from tests.cluster.guarantees.test_slow_webhooks import dead_webhook  # noqa: F401
 from tests.cluster.preflight.helpers import PEER, as_if_applied
 from tests.support.controller import RUNTIME_NAMESPACE
 from tests.support.kustomization import Kustomization
@@ -22,7 +23,8 @@ from tests.support.sops import AgeKey, encrypt, encrypt_manifest
 from tests.support.source import file_bytes
 
 PAGE = Path(__file__).parents[3] / "docs/differences.md"
-OF_A_DEPLOYMENT = {"no-proxy-metadata", "cancel-health-wait", "go-metrics", "build-time-and-memory"}
+OF_A_DEPLOYMENT = {"cancel-health-wait", "go-metrics", "build-time-and-memory"}
+OF_A_SERVER = {"slow-apply", "weak-tls"}
 CIPHERTEXT = "ENC[AES256_GCM,data:YQ==,iv:YQ==,tag:YQ==,type:str]"
 
 
@@ -192,7 +194,20 @@ def test_each_row_of_a_repository_is_named(flux, api, shared_controller, kustos,
     named = {each["name"]: rows_in(each["findings"], "difference") for each in results}
     wrong = [each for each in results if named[each["name"]] != {each["name"]} - {"holder", "sibling"}]
     assert not wrong, json.dumps(wrong, indent=1)
-    assert OF_A_DEPLOYMENT.union(*named.values()) == set(re.findall(r'<a id="([^"]+)"', PAGE.read_text()))
+    on_the_page = set(re.findall(r'<a id="([^"]+)"', PAGE.read_text()))
+    assert OF_A_DEPLOYMENT.union(OF_A_SERVER, *named.values()) == on_the_page
+
+
+def test_a_slow_apply_is_named(flux, api, shared_controller, kustos, dead_webhook, monkeypatch):  # noqa: F811
+    shared_controller.kill()
+    maps = [config_map(name) for name in "abcdef"]
+    source = flux.source({"a.yaml": maps})
+    api.create(flux.manifest(source, timeout="5s"))
+    as_if_applied(api, "app", source.revision, maps)
+    dead_webhook("Ignore")
+    monkeypatch.setattr("kustos.api.kustomization.SHORTEST_TIMEOUT", 1)
+    report = kustos.json("preflight", "--", "--concurrent-ssa=1", code=2)
+    assert rows_in(report["kustomizations"][0]["findings"], "unchecked") == {"slow-apply"}
 
 
 def test_each_row_of_a_deployment_is_named(flux, api, shared_controller, kustos, deployed, monkeypatch):

@@ -120,6 +120,9 @@ class _Case:
             yield from self._failure(refusal, ref)
         if forecast.prune is None:
             return
+        if forecast.dry_run_seconds > ks.timeout:
+            message = "its dry-run took longer than spec.timeout, so kustos fails it if a webhook is what slows it down"
+            yield Finding(Category.UNCHECKED, message, row="slow-apply")
         for _, unreadable in sorted(forecast.prune.gathered.stale.unreadable.items()):
             yield Finding(Category.UNCHECKED, unreadable.message)
         reason = failure_reason(ks)

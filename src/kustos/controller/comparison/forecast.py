@@ -64,6 +64,7 @@ class Forecast:
     desired: DesiredState | None = None
     error: ReconcileError | KubeError | None = None
     plan: Plan | None = None
+    dry_run_seconds: float = 0.0
     refusals: dict[ObjectRef, Invalid] = field(default_factory=dict)
     # Of every object that the server would accept, changed or not.
     changes: list[Change] = field(default_factory=list)
@@ -138,7 +139,9 @@ class Forecaster:
             for transform in transforms_for(ks, extensions):
                 forecast.desired = desired = await transform(desired, cluster)
             options = self.settings.apply_options(ks, desired.masker)
+            started = self.waiters.clock.monotonic()
             forecast.plan = planned = await plan(cluster.client, desired.objects, options, forecast.note)
+            forecast.dry_run_seconds = self.waiters.clock.monotonic() - started
             if planned.errors:
                 return None
             forecast.prune = Prune(*await self.prune.inspect(request, cluster, revision, planned.listed))
