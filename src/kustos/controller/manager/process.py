@@ -1,6 +1,7 @@
 """The life of the controller's process: listen, win the lease, run, and stop in order."""
 
 import asyncio
+import ctypes
 import dataclasses
 import gc
 import os
@@ -173,11 +174,14 @@ class _Process:
 
 
 def _collect_cycles() -> None:
-    """Collects garbage in full, now and then.
+    """Collects garbage in full, now and then, and gives free memory back to the system.
 
     The collector's thresholds count objects, not bytes, and the few in a failure's traceback can hold a whole render.
     """
     gc.collect()
+    # By itself glibc shrinks its heap only from the top, so the gaps that short-lived buffers leave stay resident.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
     asyncio.get_running_loop().call_later(COLLECTION_PERIOD, _collect_cycles)
 
 
