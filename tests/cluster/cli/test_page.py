@@ -18,8 +18,8 @@ from tests.cluster.cli.fleet import kustomization, page_of_fleet
 from tests.cluster.cli.incident import LONG, MARKUP, Incident
 from tests.support.fault_proxy import FaultProxy
 from tests.support.flux import Flux
-from tests.support.manifests import config_map, deployment, namespace, secret
 from tests.support.kustomization import KIND
+from tests.support.manifests import config_map, deployment, namespace, secret
 from tests.support.waiting import eventually
 
 DESKTOP = {"width": 1400, "height": 880}
