@@ -14,6 +14,8 @@ from kustos.kube.config import ClusterConfig
 def logged(caplog):
     """Sends a request twice to a server that answers with these Warning headers, and returns what was logged."""
     server_warnings._logged.clear()
+    # `kustos check` silences this logger, and other tests run that command in this process.
+    caplog.set_level("WARNING", logger="KubeAPIWarningLogger")
 
     async def send(warnings, body=None):
         async def answer(_request):
