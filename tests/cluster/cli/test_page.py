@@ -567,9 +567,10 @@ def test_approves_only_the_deletions_that_it_has_shown(incident, address_with_to
 
 
 def test_says_when_another_controller_ignores_the_annotations(incident, address, page):
-    incident.api.create(incident.flux.manifest({"kind": "GitRepository", "name": "none"}, name="theirs", suspend=True))
-    incident.api.set_status(KIND, "theirs", {"lastAppliedRevision": "a"})
-    incident.api.patch(KIND, "theirs", {"metadata": {"annotations": {"kustos/prune-limit": "1"}}})
+    source, limit = {"kind": "GitRepository", "name": "none"}, {"kustos/prune-limit": "1"}
+    incident.api.create(incident.flux.manifest(source, name="theirs", suspend=True, annotations=limit))
+    eventually(lambda: incident.flux.controller.logs(name="theirs", msg="Reconciliation is suspended for this object"))
+    incident.api.set_status(KIND, "theirs", {"lastAppliedRevision": "a", "history": None})
     page.goto(f"{address}#{incident.id('theirs')}")
     expect(page.locator("#notes")).to_contain_text("No effect: kustos/prune-limit")
     expect(page.locator(".title .badge").first).to_have_text("annotations-ignored")

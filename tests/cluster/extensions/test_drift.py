@@ -96,11 +96,16 @@ def test_report_tells_of_objects_that_went_with_their_crd(flux, api):
 
 
 def test_a_plan_for_each_revision_changes_nothing(flux, api, shown):
+    def what_was_applied():
+        # The change log, in the history's metadata, counts the source's revisions even while none is applied.
+        status = app.status
+        return status | {"conditions": None, "history": [each | {"metadata": None} for each in status["history"]]}
+
     app = flux.deploy(maps("abc"))
     app.patch(suspend=True)
     app.annotate(PLAN)
     app.wait_reason("PlanSucceeded", "0 to create, 0 to change, 0 to prune", condition="Planned")
-    before, status = api.list("ConfigMap"), app.status
+    before, status = api.list("ConfigMap"), what_was_applied()
 
     revision = app.source.commit(maps("a") | maps("bd", "newer"))
     headline, *lines = app.wait_reason("PlanSucceeded", revision, condition="Planned")["message"].splitlines()
@@ -115,7 +120,7 @@ def test_a_plan_for_each_revision_changes_nothing(flux, api, shown):
     app.source.commit({"bad.yaml": config_map("bad", {"a b": "c"})})
     app.wait_reason("PlanFailed", "bad dry-run failed", condition="Planned")
     assert api.list("ConfigMap") == before
-    assert {**app.status, "conditions": None} == {**status, "conditions": None}
+    assert what_was_applied() == status
 
     app.annotate({"kustos/plan": None})
     eventually(lambda: not app.condition("Planned"))

@@ -206,7 +206,7 @@ def test_a_slow_apply_is_named(flux, api, shared_controller, kustos, dead_webhoo
     as_if_applied(api, "app", source.revision, maps)
     dead_webhook("Ignore")
     monkeypatch.setattr("kustos.api.kustomization.SHORTEST_TIMEOUT", 1)
-    report = kustos.json("preflight", "--", "--concurrent-ssa=1", code=2)
+    report = json.loads(kustos("preflight", "-o", "json", "--", "--concurrent-ssa=1", code=2).stdout)
     assert rows_in(report["kustomizations"][0]["findings"], "unchecked") == {"slow-apply"}
 
 

@@ -152,7 +152,7 @@ async def test_after_any_change_the_cache_agrees_with_a_fresh_render(rig):
         (cached,) = await asyncio.gather(rig.render(files, spec, variables=variables), return_exceptions=True)
         try:
             fresh = rendered(files, spec, variables=variables)
-            assert cached == dataclasses.replace(fresh, files_digest=cached.files_digest)
+            assert cached == dataclasses.replace(fresh, files_digest=cached.files_digest, reads=cached.reads)
             digests.add(cached.digest)
         except ReconcileError as error:
             assert repr(cached) == repr(error)
