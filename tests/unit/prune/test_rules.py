@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kustos.api.extensions import PruneLimit
+from kustos.api.extensions import PruneLimit, parse_kinds
 from kustos.api.meta import Key
 from kustos.api.objects import Mark
 from kustos.api.prune_record import KEEP_PREFIX, Cause, approval_token
@@ -29,8 +29,10 @@ def verdict(subject, *more, **known):
     everything = [*decision.delete, *decision.release, *decision.defer, *decision.awaiting_approval]
     assert sorted(each.ref for each in everything) == sorted(each.ref for each in (subject, *more))
     if release := decision.release.get(subject):
+        assert release.reason
         return "warn" if release.warn else "leave" if release.left_behind else "let go"
     if defer := decision.defer.get(subject):
+        assert defer.reason and defer.ends_when
         return defer.cause
     return "delete" if subject in decision.delete else "approval"
 
@@ -105,6 +107,32 @@ def test_the_rules_that_cannot_help_a_terminating_object(subject, known, expecte
     assert verdict(subject, **known) == expected
     assert not is_released(subject, facts(**known))
     assert verdict(replace(subject, terminating=True), **known) == "delete"
+
+
+@pytest.mark.parametrize(
+    ("created", "released", "expected"),
+    [
+        ("2026-01-01T11:59:54Z", "2026-01-01T12:00:00Z", Cause.HOLDS_DATA),
+        ("2026-01-01T11:59:55Z", "2026-01-01T12:00:00Z", "delete"),  # The server's clock may be this far behind.
+        ("2026-01-01T12:00:01Z", "2026-01-01T12:00:00Z", "delete"),
+        ("2026-01-01T11:00:00Z", "", "delete"),
+        ("", "2026-01-01T12:00:00Z", "delete"),
+    ],
+)
+def test_a_rollback_keeps_what_is_older_than_the_release(created, released, expected):
+    assert verdict(candidate("a", created=created), rolling_back=True, undone_since=released) == expected
+
+
+def test_keeping_the_held_objects_leaves_the_other_deferrals():
+    known = {"claims": Claims({B.ref: [OTHER]}), "guard": guard("0", approval=KEEP_PREFIX + token(A))}
+    assert (verdict(A, B, **known), verdict(B, A, **known)) == ("leave", Cause.TRANSFERRING)
+
+
+def test_a_held_prune_names_its_guard():
+    kinds = parse_kinds("Secret, ConfigMap")
+    both = A, candidate(ref("b", kind="Secret"))
+    assert decide(facts(*both, guard=guard("1", protected=kinds))).held_because == "the prune limit is 1"
+    assert decide(facts(*both, guard=guard("2", protected=kinds))).held_because.endswith("covers ConfigMap, Secret")
 
 
 def test_the_first_reason_wins():
