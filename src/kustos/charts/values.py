@@ -1,5 +1,6 @@
 """A release's values, put together from `valuesFrom` and `values`."""
 
+import copy
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -45,17 +46,20 @@ def read_values(text: str | bytes, name: str) -> Json:
 
 
 def values_of(spec: ReleaseSpec, read: ReadHolder) -> Values:
-    found, inline = Values(), spec.values
+    """Merges the references in order, and the inline values last.
+
+    A `targetPath` beats an inline value only if it lands inside an inline mapping or list that nothing has been merged
+    with yet, since helm-controller then edits the inline values themselves. So that edit is made in place here too.
+    """
+    found, inline = Values(), copy.deepcopy(spec.values)
     for reference in spec.values_from:
         text = _text(reference, read, found)
         if text is None:
             continue
         taken: Any = text
         if reference.target_path:
-            # From here on the inline values are in, and whatever follows overrides them.
-            found.values, inline = merged(found.values, inline), {}
             taken = text if reference.literal else _set_value(text, reference)
-            found.values = _with(found.values, _steps(reference.target_path), taken)
+            found.values = _set(merged(found.values, inline), _steps(reference.target_path), taken)
         else:
             try:
                 taken = read_values(text, f"{reference.values_key} of {reference.kind}/{reference.name}")
@@ -126,16 +130,19 @@ def _typed(text: str) -> Any:
     return {"true": True, "false": False, "null": None}.get(text.lower(), text)
 
 
-def _with(container: Any, steps: list[str | int], value: Any) -> Any:
+def _set(container: Any, steps: list[str | int], value: Any) -> Any:
+    """Sets a value in place, and returns the container. A list that must grow is replaced."""
     if not steps:
         return value
     step, *rest = steps
     if isinstance(step, str):
         mapping = container if isinstance(container, dict) else {}
-        return mapping | {step: _with(mapping.get(step), rest, value)}
-    items = list(container) if isinstance(container, list) else []
-    items += [None] * (step + 1 - len(items))
-    items[step] = _with(items[step], rest, value)
+        mapping[step] = _set(mapping.get(step), rest, value)
+        return mapping
+    items = container if isinstance(container, list) else []
+    if step >= len(items):
+        items = items + [None] * (step + 1 - len(items))
+    items[step] = _set(items[step], rest, value)
     return items
 
 

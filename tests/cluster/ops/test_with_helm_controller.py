@@ -45,6 +45,7 @@ ENTRIES = {
 }
 PATCH = {"patch": "- {op: add, path: /metadata/labels, value: {patched: here}}", "target": {"kind": "ConfigMap"}}
 RENDERERS = [{"kustomize": {"patches": [PATCH], "images": [{"name": "shop", "newName": "mirror/shop"}]}}]
+PATCHED = {"postRenderers": RENDERERS, "commonMetadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}}
 RELEASES = {
     "plain": {},
     "a-name-that-is-long-enough-to-be-cut-short-by-the-controller": {"targetNamespace": "web"},
@@ -55,14 +56,23 @@ RELEASES = {
             {"kind": "ConfigMap", "name": "v"},
             *({"kind": "ConfigMap", "name": "v", "valuesKey": key, "targetPath": key} for key in "nmq"),
             {"kind": "ConfigMap", "name": "v", "valuesKey": "l", "targetPath": r"x\.y[1].z"},
-            {"kind": "ConfigMap", "name": "v", "valuesKey": "t", "targetPath": "t", "literal": True},
             {"kind": "Secret", "name": "s"},
             {"kind": "Secret", "name": "absent", "optional": True},
         ],
     },
-    "patched": {"postRenderers": RENDERERS, "commonMetadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}},
-    "nohooks": {"postRenderers": RENDERERS, "postRenderStrategy": "nohooks"},
+    "placeholders": {
+        "values": {"auth": {"user": "inline", "password": "inline"}, "items": [{"a": "inline"}], "short": []},
+        "valuesFrom": [
+            {"kind": "ConfigMap", "name": "v", "valuesKey": "m", "targetPath": path}
+            for path in ("auth.user", "auth.password", "auth.new", "items[0].a", "short[1]")
+        ],
+    },
+    "patched": PATCHED,
 }
+LITERAL = {"kind": "ConfigMap", "name": "v", "valuesKey": "t", "targetPath": "t", "literal": True}
+# Older releases know no `literal`, and never post-render a hook.
+COMMON = {name: spec | {"postRenderStrategy": "nohooks"} for name, spec in RELEASES.items()}
+SINCE_1_6 = {"patched": PATCHED, "literal": {"valuesFrom": [LITERAL]}}
 
 
 @pytest.fixture
@@ -87,7 +97,8 @@ def content(obj):
     return {key: value for key, value in obj.items() if key != "metadata"}
 
 
-def test_each_object_is_what_helm_controller_installs(cluster, tmp_path):
+@pytest.mark.parametrize("releases", [COMMON, SINCE_1_6], ids=["common", "since_1_6"])
+def test_each_object_is_what_helm_controller_installs(cluster, tmp_path, releases):
     plane, api = cluster
     (tmp_path / "charts").mkdir()
     with ChartRepository(tmp_path / "charts") as repository, oci_registry(tmp_path / "registry") as registry:
@@ -100,7 +111,7 @@ def test_each_object_is_what_helm_controller_installs(cluster, tmp_path):
             source("OCIRepository", "shop", url=f"oci://{registry}/shop", ref={"tag": "1.0.0"}, insecure=True),
             json.dumps(holder("ConfigMap", "v", **ENTRIES)),
             json.dumps(holder("Secret", "s", **{"values.yaml": "nested: {b: 3}"})),
-            *(helm_release(name, **common, **spec) for name, spec in RELEASES.items()),
+            *(helm_release(name, **common, **spec) for name, spec in releases.items()),
         ]
         version = api.request("GET", "/version")["gitVersion"].partition("-")[0]
         flags = ("--helm-releases", "--show-secrets", f"--kube-version={version}")
@@ -120,7 +131,8 @@ def test_each_object_is_what_helm_controller_installs(cluster, tmp_path):
                 installed |= {identity(each): each for text in texts for each in load_all(text, "helm")}
 
     ours = {identity(each): each for each in json.loads(result.stdout)["items"][len(documents) :]}
-    assert ours.keys() - installed.keys() == {("CustomResourceDefinition", "carts.shop.test"), ("Namespace", "web")}
+    namespaces = {("Namespace", each["targetNamespace"]) for each in releases.values() if "targetNamespace" in each}
+    assert ours.keys() - installed.keys() == {("CustomResourceDefinition", "carts.shop.test"), *namespaces}
     for (kind, name), expected in installed.items():
         metadata = ours[kind, name]["metadata"]
         assert content(ours[kind, name]) == content(expected)

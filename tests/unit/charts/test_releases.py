@@ -49,6 +49,24 @@ def test_objects_are_named_placed_and_labelled_as_installed(tmp_path):
     assert deployment["metadata"]["labels"].items() >= {"team": "a", "helm.toolkit.fluxcd.io/name": "shop"}.items()
 
 
+@pytest.mark.parametrize(
+    ("paths", "expected"),
+    [
+        (["top"], {"top": "inline", "auth": {"user": "inline", "key": "inline"}}),
+        (["auth.user"], {"top": "inline", "auth": {"user": "set", "key": "inline"}}),
+        (
+            ["auth.user", "auth.key", "auth.new"],
+            {"top": "inline", "auth": {"user": "set", "key": "inline", "new": "set"}},
+        ),
+    ],
+)
+def test_a_target_path_beats_an_inline_value_only_where_it_does_in_helm_controller(tmp_path, paths, expected):
+    references = [{"kind": "ConfigMap", "name": "c", "valuesKey": "word", "targetPath": path} for path in paths]
+    files = repository(values={"top": "inline", "auth": {"user": "inline", "key": "inline"}}, valuesFrom=references)
+    files |= {"shop/values.yaml": "{}", "cluster/c.yaml": json.dumps(holder("ConfigMap", "c", word="set"))}
+    assert values_in(rendered(tmp_path, files, "--helm-releases").objects["ConfigMap/shop"]) == expected
+
+
 def test_values_are_merged_in_order_and_those_of_secrets_are_hidden(tmp_path):
     data = {
         "values.yaml": "{a: {b: 1, c: 1}, replicas: 2}",
@@ -73,7 +91,7 @@ def test_values_are_merged_in_order_and_those_of_secrets_are_hidden(tmp_path):
     result = rendered(tmp_path, files, "--helm-releases")
     assert (result.stderr, "correct-horse" in result.stdout) == ("", False)
     assert values_in(result.objects["ConfigMap/shop"]) == {
-        "a": {"b": 7, "c": 2},
+        "a": {"b": 2, "c": 2},
         "replicas": 2,
         "password": "***",
         "odd": "\x7f\x85é",
