@@ -39,6 +39,7 @@ USERS = [f"system:serviceaccount:{RUNTIME_NAMESPACE}:{name}" for name in ("prefl
 FOLDERS = ["one", "two", "three"]
 # These would change the test's own machinery.
 OFF_LIMITS = ("APIService", "ValidatingAdmissionPolicyBinding")
+CLUSTER_WIDE = re.compile("(Cluster|Mutating|Validating).*|.*Class|CustomResourceDefinition|PersistentVolume")
 
 
 @pytest.fixture(scope="module")
@@ -110,8 +111,7 @@ def cluster_wide_objects(folder):
     names = {(each["kind"], each["metadata"]["name"]) for each in objects}
     if built.returncode or any(kind in OFF_LIMITS or name.endswith(".toolkit.fluxcd.io") for kind, name in names):
         return None
-    wide = ("Cluster", "CustomResourceDefinition", "Mutating", "Validating", "PersistentVolume", "Priority", "Storage")
-    return {(kind, name) for kind, name in names if kind.startswith(wide) and kind != "PersistentVolumeClaim"}
+    return {(kind, name) for kind, name in names if CLUSTER_WIDE.fullmatch(kind)}
 
 
 def kustomization(name, source, path, **spec):
