@@ -53,7 +53,7 @@ class RemoteCluster:
                 tls = Tls(lambda: authority).load() if authority else None
             except NetworkConfigError as error:
                 raise CredentialError(str(error)) from None
-            self._config = ClusterConfig(address, tls, self._headers, self._forget)
+            self._config = ClusterConfig(address, tls, self._headers, self._forget, origin=f"{address} {self._target}")
         return self._config
 
     async def _renew(self) -> None:

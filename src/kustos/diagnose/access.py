@@ -23,7 +23,7 @@ class Access:
         if reference.secret_ref is None:
             # Standing in with the user's cloud identity would send its token to an address that a tenant chose.
             raise KubeError("its cluster is reached with the controller's cloud identity, which this command lacks")
-        kubeconfig = await read_kubeconfig(self.local.client, ks.metadata.namespace, reference.secret_ref)
+        kubeconfig, _ = await read_kubeconfig(self.local.client, ks.metadata.namespace, reference.secret_ref)
         if kubeconfig not in self._remotes:
             # A tenant wrote it, so it may run no program on the user's machine.
             self._remotes[kubeconfig] = Cluster(tenant_config(kubeconfig, allow_exec=False, allow_insecure_tls=False))

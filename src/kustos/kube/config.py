@@ -30,6 +30,8 @@ class ClusterConfig:
     trust_hint: str = ""
     # The name of the kubeconfig's context, by which people know the cluster.
     context: str = ""
+    # For a workload identity: what it was made from, which holds no secret and is the same in every process.
+    origin: str = ""
     # With this, the transport sends nothing but reads and dry-runs.
     read_only: bool = False
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.cluster.deletion.helpers import CLOSED_WINDOW
 from tests.cluster.guarantees.helpers import config_maps, flags
 from tests.support.manifests import secret
 from tests.support.waiting import eventually
@@ -52,6 +53,25 @@ def test_a_request_made_meanwhile_verifies_everything(flux, proxy, controller):
     app = flux.deploy(config_maps("a", "b"))
     start = restart(controller, app, lambda: app.annotate({"reconcile.fluxcd.io/requestedAt": "now"}))
     assert {each.name for each in proxy.seen(start, dry_run=True)} == {"a", "b"}
+
+
+def test_a_request_that_a_closed_window_held_up_still_verifies_everything(flux, proxy, controller):
+    app = flux.deploy(config_maps("a"), annotations={"kustos/windows": "* * * * * 1h UTC"})
+    app.annotate(CLOSED_WINDOW)
+    app.source.update(config_maps("a", value="new"))
+    app.wait_reason("OutsideWindow")
+    app.reconcile()
+    start = restart(controller, app, lambda: app.source.update(config_maps("a")))
+    assert {each.name for each in proxy.seen(start, dry_run=True)} == {"a"}
+
+
+def test_a_kubeconfig_that_was_replaced_meanwhile_verifies_everything(flux, api, remote, controller):
+    def rotate():
+        api.apply(secret("remote", {"value": remote.kubeconfig.read_text() + "\n"}))
+
+    app = flux.deploy(config_maps("a"), kubeConfig={"secretRef": {"name": "remote"}})
+    assert not remote.seen(restart(controller, app), dry_run=True)
+    assert {each.name for each in remote.seen(restart(controller, app, rotate), dry_run=True)} == {"a"}
 
 
 def test_the_verify_interval_holds_across_restarts(flux, proxy):

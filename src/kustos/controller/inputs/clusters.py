@@ -39,8 +39,8 @@ class ClusterConnection(NamedTuple):
     name: str
     applied: AppliedCache
     pace: Pace
-    # Changes when the kubeconfig does. Empty for the controller's own cluster.
-    identity: Hashable = ()
+    # Changes when the kubeconfig does, but not with a restart, and holds no secret. Empty for the controller's cluster.
+    identity: str = ""
 
 
 @dataclass
@@ -137,28 +137,29 @@ class Clusters:
                 cache.close()
             await remote.cluster.close()
 
-    async def _remote(self, ks: Kustomization) -> tuple[Hashable, _Remote]:
-        """Returns the connection for a Kustomization's kubeconfig, and the key that it is kept under."""
+    async def _remote(self, ks: Kustomization) -> tuple[str, _Remote]:
+        """Returns the connection for a Kustomization's kubeconfig, and the `identity` of that kubeconfig."""
         assert ks.spec.kube_config
         key: Hashable
         if reference := ks.spec.kube_config.secret_ref:
             try:
-                data = await read_kubeconfig(self._local.client, ks.key.namespace, reference)
+                data, identity = await read_kubeconfig(self._local.client, ks.key.namespace, reference)
             except KubeError as error:
                 raise ReconcileError(str(error), transient=error.transient) from error
             if (key := hashlib.sha256(data).digest()) in self._remotes:
-                return key, self._remotes[key]
+                return identity, self._remotes[key]
             # In a thread, since loading certificates for dozens of clusters would stall the event loop.
             config = await asyncio.to_thread(self._sanitised, data, reference)
         else:
             key = config = await self._credentials.cluster_config(ks)
+            identity = config.origin
         if key not in self._remotes:
             # Reconciliations of a remote cluster hold no worker for long, so their requests are bounded here.
             settings = self._settings
             most = max(settings.concurrent * settings.concurrent_ssa, MOST_IN_FLIGHT if settings.adaptive_ssa else 0)
             pace = Pace(beside=self._local.pace)
             self._remotes[key] = _Remote(Cluster(self._fence(config), most_in_flight=most, pace=pace))
-        return key, self._remotes[key]
+        return identity, self._remotes[key]
 
     def _sanitised(self, data: bytes, reference: SecretKeyReference) -> ClusterConfig:
         settings = self._settings

@@ -39,7 +39,9 @@ class Resumption:
         if stored:
             self._restore(stored, request, cluster, desired)
 
-    def seal(self, request: ReconcileRequest, desired: DesiredState, changes: ChangeSet) -> str:
+    def seal(
+        self, request: ReconcileRequest, cluster: ClusterConnection, desired: DesiredState, changes: ChangeSet
+    ) -> str:
         """Returns what status is to store about the objects that are verified now."""
         cache = request.state.verified
         digests = {each.ref: each.desired.digest for each in changes.entries if not each.desired.marks & _NOT_SEALED}
@@ -53,7 +55,8 @@ class Resumption:
             return None if version is None else version.encode()
 
         expires_at = self._clock.wall() + cache.expires_at - self._clock.monotonic()
-        return seal(self._salt(request, desired), digests, fingerprint, healthy_version, expires_at) if digests else ""
+        salt = self._salt(request, cluster, desired)
+        return seal(salt, digests, fingerprint, healthy_version, expires_at) if digests else ""
 
     def _stored_seal(self, request: ReconcileRequest, desired: DesiredState) -> str:
         ks = request.kustomization
@@ -68,7 +71,7 @@ class Resumption:
         observed = {ref: version for ref in objects if (version := cluster.applied.observed(ref))}
         unsealed = unseal(
             stored,
-            self._salt(request, desired),
+            self._salt(request, cluster, desired),
             objects,
             lambda ref: observed[ref].fingerprint if ref in observed else None,
             lambda ref: observed[ref].resource_version.encode() if ref in observed else None,
@@ -82,11 +85,13 @@ class Resumption:
         for ref in unsealed.healthy:
             cache.mark_healthy(ref, observed[ref].resource_version)
 
-    def _salt(self, request: ReconcileRequest, desired: DesiredState) -> str:
+    def _salt(self, request: ReconcileRequest, cluster: ClusterConnection, desired: DesiredState) -> str:
         """Names all that a verification depends on beside the live objects, so that a new version starts afresh."""
-        metadata, settings = request.kustomization.metadata, self._settings
+        ks, settings = request.kustomization, self._settings
         flags = settings.default_service_account, settings.override_managers, settings.migrate_api_version
-        return f"{__version__} {metadata.uid} {metadata.generation} {desired.digest} {flags} {settings.verify_interval}"
+        # A request counts as handled even where a closed window has kept it from verifying anything.
+        subject = ks.metadata.uid, ks.metadata.generation, ks.requested_at, cluster.identity
+        return f"{__version__} {subject} {desired.digest} {flags} {settings.verify_interval}"
 
 
 def _by_ref(cluster: ClusterConnection, objects: Sequence[DesiredObject]) -> dict[ObjectRef, DesiredObject]:

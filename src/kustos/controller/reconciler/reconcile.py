@@ -179,7 +179,7 @@ class Reconciler:
         targets = await self.health.targets(request, cluster, changes, policy.health_selectors)
         if not targets:
             report.checked_health(None)
-            return Succeeded(changes, pruned, self.apply.resumption.seal(request, desired, changes))
+            return Succeeded(changes, pruned, self.apply.resumption.seal(request, cluster, desired, changes))
         pause_after = math.inf
         if pruned.decision.defer:
             pause_after = min(follow_up(request.state.retry.deferrals, pruned), LONGEST_HEALTH_STRETCH)
@@ -192,7 +192,7 @@ class Reconciler:
         if health.problem:
             message = f"health check failed after {format_duration(health.seconds)}: {health.problem}"
             return Failed(HealthCheckFailed(message, inconclusive=health.inconclusive), pruned)
-        return Succeeded(changes, pruned, self.apply.resumption.seal(request, desired, changes))
+        return Succeeded(changes, pruned, self.apply.resumption.seal(request, cluster, desired, changes))
 
     def _conflicting_owners(
         self, request: ReconcileRequest, cluster: ClusterConnection, changes: ChangeSet
