@@ -126,6 +126,7 @@ class FaultProxy:
     def __init__(self, plane, folder):
         self.requests = []
         self._plane = plane
+        self._routes = {}
         self._faults = []
         self._watches = set()
         self._port = free_port()
@@ -150,6 +151,10 @@ class FaultProxy:
     def seen(self, since=0.0, **fields):
         """`since` is a time on the monotonic clock."""
         return [each for each in list(self.requests) if each.at >= since and each.matches(fields)]
+
+    def route(self, plane):
+        """Sends the requests with that plane's token there, as a gateway to several clusters does."""
+        self._routes[f"Bearer {plane.token}"] = plane.server, ssl.create_default_context(cafile=plane.ca_file)
 
     def refuse(self, status, *, times=math.inf, **fields):
         return self._add(Fault("refuse", status, fields, times))
@@ -270,9 +275,10 @@ class FaultProxy:
         return await self._forward(incoming, request)
 
     async def _forward(self, incoming, request):
-        url = URL(self._plane.server + incoming.raw_path, encoded=True)
+        server, tls = self._routes.get(incoming.headers.get("Authorization"), (self._plane.server, True))
+        url = URL(server + incoming.raw_path, encoded=True)
         async with self._session.request(
-            incoming.method, url, headers=_end_to_end(incoming.headers), data=request.body or None
+            incoming.method, url, headers=_end_to_end(incoming.headers), data=request.body or None, ssl=tls
         ) as upstream:
             request.status, headers = upstream.status, _end_to_end(upstream.headers)
             if request.verb != "watch" or upstream.status != 200:

@@ -72,8 +72,10 @@ class KustomizationCache:
         return self._aliases.get(cluster) or (cluster,)
 
     def set_aliases(self, clusters: Iterable[Iterable[str]]) -> None:
-        """Takes the references of each cluster."""
-        self._aliases = {name: names for names in (dict.fromkeys(sorted(each)) for each in clusters) for name in names}
+        """Takes the references of some clusters. Any other that is still in use keeps its aliases."""
+        in_use = {LOCAL, *self.one_for_each_kubeconfig()}
+        self._aliases = {name: names for name, names in self._aliases.items() if name in in_use}
+        self._aliases |= {name: names for names in (dict.fromkeys(sorted(each)) for each in clusters) for name in names}
 
     def one_for_each_kubeconfig(self) -> dict[str, Kustomization]:
         """Returns a user of each reference to a kubeconfig."""

@@ -66,8 +66,8 @@ class Lookahead(Protocol):
 class Routes(Protocol):
     """The kubeconfigs of other Kustomizations, which only the controller can use."""
 
-    async def identify(self) -> None:
-        """Tells the cache of Kustomizations which references lead to one cluster."""
+    async def identify(self, cluster: str) -> None:
+        """Tells the cache of Kustomizations which references lead to the same cluster as this one."""
 
     async def may(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool | None:
         """Asks for a right through a Kustomization's own kubeconfig. None if that leads to no answer."""

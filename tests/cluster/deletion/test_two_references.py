@@ -4,6 +4,7 @@ import pytest
 
 from tests.cluster.deletion.helpers import CLOSED_WINDOW, account, is_alive, wait_deferred, wait_nothing_deferred
 from tests.cluster.guarantees.helpers import config_maps, owner, uid
+from tests.support.fault_proxy import FaultProxy
 from tests.support.manifests import config_map, namespace, secret
 
 STAYING = config_maps("a", folder="giver") | config_maps("b", folder="taker")
@@ -38,6 +39,31 @@ def test_a_moved_object_is_not_deleted(flux, api, remote_api, host):
     taker.annotate(dict.fromkeys(CLOSED_WINDOW))
     wait_nothing_deferred(giver)
     assert (uid(remote_api, "moved"), owner(remote_api, "moved")) == (before, "taker")
+
+
+def test_two_clusters_behind_one_gateway_are_told_apart(flux, api, remote_api, tmp_path):
+    with FaultProxy(flux.plane, tmp_path) as gateway:
+        gateway.route(remote_api.plane)
+        apps = []
+        for name, plane in (("one", flux.plane), ("two", remote_api.plane)):
+            api.create(secret(name, {"value": flux.plane.kubeconfig_text(token=plane.token, server=gateway.server)}))
+            apps.append(flux.deploy(config_maps("a", "b"), name=name, kubeConfig={"secretRef": {"name": name}}))
+        apps[0].source.update({"b.yaml": None})
+        apps[0].wait_ready()
+        assert (api.names("ConfigMap"), remote_api.names("ConfigMap")) == ({"a"}, {"a", "b"})
+
+
+def test_a_cluster_that_does_not_answer_is_not_asked_for_the_prune_of_another(flux, api, remote_api, tmp_path):
+    with FaultProxy(remote_api.plane, tmp_path) as far:
+        far.hang()
+        source = flux.source(config_maps("far"), name="far")
+        for host in ("127.0.0.1", "localhost"):
+            api.create(secret(host, {"value": far.kubeconfig.read_text().replace("127.0.0.1", host)}))
+            flux.kustomization(source, name=host, kubeConfig={"secretRef": {"name": host}}, suspend=True)
+        app = flux.deploy(config_maps("a", "b"))
+        app.source.update({"b.yaml": None})
+        app.wait_ready()
+        assert (api.names("ConfigMap"), far.seen()) == ({"a"}, [])
 
 
 def test_a_kubeconfig_may_lead_back_to_the_controllers_own_cluster_and_a_restart_changes_nothing(flux, api):

@@ -1,13 +1,14 @@
 """Finds out which references to kubeconfigs lead to one cluster, so that the deletion rules hold across them.
 
-Two do if they have the same address and proxy. At different addresses, they must trust the very same authorities and
-show the same UID for the namespace kube-system. A UID alone proves nothing, since a tenant's kubeconfig can lead to a
-server that answers whatever the tenant likes. Where nothing can be shown, the clusters count as different.
+Two do if they have the same address, unless they show different UIDs for the namespace kube-system, as behind a gateway
+that routes by credential. At different addresses, they must trust the very same authorities and show the same UID. A
+UID alone proves nothing, since a tenant's kubeconfig can lead to a server that answers whatever the tenant likes. Where
+nothing can be shown, the clusters count as different.
 """
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Set
 from typing import NamedTuple, TypeVar
 
 from yarl import URL
@@ -51,8 +52,11 @@ class ClusterRoutes:
         self._uids: dict[str, str | None] = {}
         self._expires_at = 0.0
 
-    async def identify(self) -> None:
-        """Brings the aliases up to date. That takes no request while no Kustomization has a `kubeConfig`."""
+    async def identify(self, cluster: str) -> None:
+        """Brings the aliases of one reference up to date, and asks only the servers that may be that cluster.
+
+        That takes no request while no Kustomization has a `kubeConfig`.
+        """
         async with self._lock:
             users: dict[str, Kustomization | None] = {**self._kustomizations.one_for_each_kubeconfig()}
             if self._clock.monotonic() >= self._expires_at:
@@ -60,15 +64,15 @@ class ClusterRoutes:
             if users:
                 users[LOCAL] = None
                 await self._read_routes(users)
-            routes = {name: route for name in users if (route := self._routes[name])}
-            addresses = defaultdict(set)
-            for route in routes.values():
-                addresses[route.authorities].add(route.address)
-            unclear = [
-                name for name, each in routes.items() if each.authorities and len(addresses[each.authorities]) > 1
-            ]
-            await asyncio.gather(*(self._read_uid(name, users[name]) for name in unclear if name not in self._uids))
-            self._kustomizations.set_aliases(_groups(routes, self._uids))
+            routes, uids = {name: route for name in users if (route := self._routes[name])}, self._uids
+        alike = _linked({name: {each.address, each.authorities or each.address} for name, each in routes.items()})
+        names = next((each for each in alike if cluster in each), {cluster})
+        if len(names) == 1:
+            self._kustomizations.set_aliases([names])
+            return
+        unread = sorted(names - uids.keys())
+        uids.update(zip(unread, await asyncio.gather(*(self._read_uid(users[name]) for name in unread)), strict=True))
+        self._kustomizations.set_aliases(_clusters({name: routes[name] for name in names}, uids))
 
     async def may(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool | None:
         """Asks for a right through a Kustomization's own kubeconfig. None if that leads to no answer."""
@@ -91,12 +95,14 @@ class ClusterRoutes:
         await for_each([ks for ks in new if _has_secret(ks)], from_secret, SECRETS_AT_ONCE)
         await asyncio.gather(*(from_elsewhere(name) for name in users if name not in self._routes))
 
-    async def _read_uid(self, name: str, ks: Kustomization | None) -> None:
+    async def _read_uid(self, ks: Kustomization | None) -> str | None:
         async def read(cluster: ClusterConnection) -> str:
-            client = cluster.client.impersonating("")
-            return str((await client.get(NAMESPACES, Key("", "kube-system"), metadata_only=True))["metadata"]["uid"])
+            namespace = await cluster.client.impersonating("").get(
+                NAMESPACES, Key("", "kube-system"), metadata_only=True
+            )
+            return str(namespace["metadata"].get("uid", ""))
 
-        self._uids[name] = await self._ask(ks, read)
+        return await self._ask(ks, read)
 
     async def _ask(self, ks: Kustomization | None, question: Callable[[ClusterConnection], Awaitable[T]]) -> T | None:
         """Asks the cluster of a Kustomization, or with none, the controller's own."""
@@ -120,10 +126,32 @@ async def _route_of(cluster: ClusterConnection) -> _Route:
     return _Route((str(URL(config.server)).rstrip("/"), config.proxy), authorities)
 
 
-def _groups(routes: Mapping[str, _Route], uids: Mapping[str, str | None]) -> list[set[str]]:
-    """Returns the references of each cluster. One that shows the UID speaks for all with its address."""
-    cluster_at = {route.address: (route.authorities, uid) for name, route in routes.items() if (uid := uids.get(name))}
-    groups: defaultdict[Hashable, set[str]] = defaultdict(set)
+def _clusters(routes: Mapping[str, _Route], uids: Mapping[str, str | None]) -> list[set[str]]:
+    """Returns the references of each cluster. Where an address shows just one UID, that holds for all who use it."""
+    shown = defaultdict(set)
     for name, route in routes.items():
-        groups[cluster_at.get(route.address, route.address)].add(name)
-    return list(groups.values())
+        if uid := uids[name]:
+            shown[route.address].add(uid)
+    traits: dict[str, set[Hashable]] = {}
+    for name, (address, authorities) in routes.items():
+        if uid := uids[name]:
+            traits[name] = {(address, uid), (authorities or address, uid)}
+        else:
+            traits[name] = {(address, min(shown[address]) if len(shown[address]) == 1 else None)}
+    return _linked(traits)
+
+
+def _linked(traits: Mapping[str, Set[Hashable]]) -> list[set[str]]:
+    """Returns the groups of names that share a trait, directly or through other names."""
+    holders = defaultdict(list)
+    for name, own in traits.items():
+        for trait in own:
+            holders[trait].append(name)
+    groups = []
+    while holders:
+        group, pending = set(), holders.popitem()[1]
+        while pending:
+            group.add(name := pending.pop())
+            pending += [other for trait in traits[name] for other in holders.pop(trait, ())]
+        groups.append(group)
+    return groups
