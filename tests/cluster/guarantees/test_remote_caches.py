@@ -57,6 +57,15 @@ def test_an_identity_that_may_not_watch_gains_nothing_from_one_that_may(flux, ap
     assert [each.name for each in next_run(remote, tenant)] == ["b"]
 
 
+def test_nothing_is_skipped_once_the_watch_is_refused(flux, api, remote):
+    app = flux.deploy(config_maps("a"), kubeConfig=REMOTE)
+    until_skipping(remote, app)
+    refusal = remote.refuse(403, verb="watch")
+    remote.expire_watches(plural="configmaps")
+    refusal.wait_hit(2)
+    assert [each.name for each in next_run(remote, app)] == ["a"]
+
+
 def test_a_new_kubeconfig_verifies_everything(flux, api, remote):
     app = flux.deploy(config_maps("a"), kubeConfig=REMOTE)
     until_skipping(remote, app)

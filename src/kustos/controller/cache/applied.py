@@ -130,9 +130,9 @@ class AppliedCache:
         return kind is not None and kind.watcher.failure is None
 
     def observed(self, ref: ObjectRef) -> ObservedVersion | None:
-        """Returns an object's version, if a synced and recently audited watch knows it."""
+        """Returns an object's version, if a synced and recently audited watch knows it, and is not failing."""
         kind = self._kinds.get(ref.group_kind)
-        return kind.objects.get(ref.key) if kind and kind.watcher.trusted else None
+        return kind.objects.get(ref.key) if kind and kind.watcher.trusted and kind.watcher.failure is None else None
 
     def subscribe(self, refs: Iterable[ObjectRef], subscriber: Subscriber) -> None:
         for ref in refs:
