@@ -77,6 +77,8 @@ class Watcher:
         """
         self.scope = scope
         self.listeners = list(listeners)
+        # Called after each list that has succeeded.
+        self.on_listed: Callable[[], None] = lambda: None
         self.synced = asyncio.Event()
         # Set once the first list has succeeded or failed.
         self.attempted = asyncio.Event()
@@ -156,6 +158,7 @@ class Watcher:
         self.failure = None
         self.synced.set()
         self.attempted.set()
+        self.on_listed()
 
     async def _watch(self) -> None:
         """Returns when only a new list can tell what happened."""

@@ -50,6 +50,8 @@ class _Kind:
     task: asyncio.Task[None] | None
     used_at: float
     objects: dict[Key, ObservedVersion] = field(default_factory=dict)
+    # What the first list should show. No event would tell of an object that is deleted before it.
+    expected: set[ObjectRef] = field(default_factory=set)
 
 
 class _Head(msgspec.Struct, gc=False):
@@ -88,6 +90,11 @@ class AppliedCache:
         self.listen_to(watcher, self._tasks.spawn(_run(watcher)))
         return watcher
 
+    def expect(self, resource: Resource, ref: ObjectRef) -> None:
+        """Follows the kind of an object that exists. Should a pinned kind's first list lack it, that is a drift."""
+        if not self.follow(resource).synced.is_set() and any(ref.group_kind in each for each in self._pins.values()):
+            self._kinds[ref.group_kind].expected.add(ref)
+
     async def prepare(self, resources: Iterable[Resource]) -> None:
         """Watches the kinds, and waits a little for those that have not been listed yet."""
         if starting := [watcher for each in resources if not (watcher := self.follow(each)).attempted.is_set()]:
@@ -101,12 +108,25 @@ class AppliedCache:
         resource = watcher.scope.resource
         kind = self._kinds[resource.group, resource.kind] = _Kind(watcher, task, self._clock.monotonic())
         watcher.listeners.append(functools.partial(self._heard, resource, kind))
+        watcher.on_listed = functools.partial(self._listed, kind)
 
     def pin(self, owner: Key, kinds: Collection[tuple[str, str]]) -> None:
         """Keeps these kinds watched however long nothing uses them, in place of the owner's earlier ones."""
         self._pins.pop(owner, None)
         if kinds:
             self._pins[owner] = kinds
+
+    def is_cut_off(self, owner: Key) -> bool:
+        """Whether the watch of a kind that the owner has pinned fails, and for more than a lack of rights."""
+        failures = (self._kinds[each].watcher.failure for each in self._pins.get(owner, ()) if each in self._kinds)
+        return any(each and not has_code(each, 403) for each in failures)
+
+    def hand_over(self, owner: Key, refs: Iterable[ObjectRef], successor: "AppliedCache") -> None:
+        """Moves the owner's pins to another cache, which starts to watch these objects."""
+        successor.pin(owner, self._pins.pop(owner, ()))
+        for ref in refs:
+            if kind := self._kinds.get(ref.group_kind):
+                successor.expect(kind.watcher.scope.resource, ref)
 
     def close_unused(self) -> None:
         """Ends the watches that nothing has used of late, but for those of the largest kinds."""
@@ -123,6 +143,11 @@ class AppliedCache:
         """Distrusts every watch until it has listed again."""
         for kind in self._kinds.values():
             kind.watcher.invalidate()
+
+    def is_listed(self, ref: ObjectRef) -> bool:
+        """Whether an object's kind is watched, and its first list is over."""
+        kind = self._kinds.get(ref.group_kind)
+        return kind is not None and kind.watcher.synced.is_set()
 
     def covers(self, ref: ObjectRef) -> bool:
         """Whether a change to an object with our labels should be heard."""
@@ -162,8 +187,16 @@ class AppliedCache:
         for subscriber in self._subscribers.get(ref, ()):
             subscriber(ref, now.resource_version if now else "")
         if not (before and now and before.fingerprint == now.fingerprint):
-            for listener in self.drift_listeners.values():
-                listener(ref)
+            self._may_have_drifted(ref)
+
+    def _listed(self, kind: _Kind) -> None:
+        while kind.expected:
+            if (ref := kind.expected.pop()).key not in kind.objects:
+                self._may_have_drifted(ref)
+
+    def _may_have_drifted(self, ref: ObjectRef) -> None:
+        for listener in self.drift_listeners.values():
+            listener(ref)
 
 
 async def _run(watcher: Watcher) -> None:

@@ -94,12 +94,13 @@ class DriftWatcher(DriftHandler):
         """Registers the Kustomization now, so that a drift during the apply is corrected after it."""
         ks = request.kustomization
         watched = self._watched.get(ks.key)
-        if watched is None or watched.cache is not cluster.applied or not _is_same_setup(watched.ks, ks):
+        if watched is None or not _is_same_setup(watched.ks, ks):
             self._forget(ks.key)
             watched = self._watched[ks.key] = _Watched(ks, request.state, cluster.applied)
-            cluster.applied.drift_listeners.setdefault(
-                cluster.name, functools.partial(self._may_have_drifted, cluster.name)
-            )
+        self._watch_through(watched, cluster)
+        # Already now, or the watches of the first kinds could be closed as unused during a long apply.
+        refs = (*watched.desired, *(each.ref for each in desired.objects))
+        watched.cache.pin(ks.key, {ref.group_kind for ref in refs})
         # Until this apply is through, some objects are still those of the render before.
         watched.masker = desired.masker if ks.is_ready or not watched.desired else desired.masker | watched.masker
         return ApplyMode.APPLY
@@ -120,6 +121,27 @@ class DriftWatcher(DriftHandler):
         if (watched := self._watched.get(key)) and self._current(watched) is None:
             self._forget(key)
 
+    async def follow_kubeconfigs(self) -> None:
+        """Reads the kubeconfig again wherever the watches fail, since its credential may have been rotated."""
+        for key, watched in list(self._watched.items()):
+            config = watched.ks.spec.kube_config
+            if config and config.secret_ref and watched.cache.is_cut_off(key):
+                with contextlib.suppress(ReconcileError, KubeError):  # The next reconciliation reports it.
+                    async with self._clusters.connect(watched.ks) as cluster:
+                        if self._watched.get(key) is watched and not watched.state.writing.locked():
+                            self._watch_through(watched, cluster)
+
+    def _watch_through(self, watched: _Watched, cluster: ClusterConnection) -> None:
+        cache = cluster.applied
+        cache.drift_listeners.setdefault(cluster.name, functools.partial(self._may_have_drifted, cluster.name))
+        if cache is not watched.cache:
+            watched.cache.hand_over(watched.ks.key, watched.desired, cache)
+            watched.cache = cache
+            # A list that others have made already has told this Kustomization nothing.
+            for ref in watched.desired:
+                if cache.is_listed(ref):
+                    self._look_at(watched, ref)
+
     def _forget(self, key: Key) -> None:
         if watched := self._watched.pop(key, None):
             watched.cache.pin(key, ())
@@ -130,10 +152,13 @@ class DriftWatcher(DriftHandler):
     def _may_have_drifted(self, cluster: str, ref: ObjectRef) -> None:
         for ks in self._kustomizations.claimants_of(cluster, ref.id) if self._watched else ():
             if watched := self._watched.get(ks.key):
-                watched.dirty.add(ref)
-                watched.alarm.set()
-                if watched.task is None or watched.task.done():
-                    watched.task = self._tasks.spawn(self._correct_loop(watched))
+                self._look_at(watched, ref)
+
+    def _look_at(self, watched: _Watched, ref: ObjectRef) -> None:
+        watched.dirty.add(ref)
+        watched.alarm.set()
+        if watched.task is None or watched.task.done():
+            watched.task = self._tasks.spawn(self._correct_loop(watched))
 
     async def _correct_loop(self, watched: _Watched) -> None:
         while watched.dirty:

@@ -120,6 +120,9 @@ class Controller:
             settings.concurrent,
             clock,
         )
+        self._drift_watcher = DriftWatcher(
+            self._kustomizations, self.states, self._clusters, recorder, self._tasks, settings, clock
+        )
         self._connect_listeners()
         self._worker = self._build_worker()
 
@@ -187,16 +190,7 @@ class Controller:
     def _build_policies(self, waiters: Waiters, source: SourcePhase, render: RenderPhase) -> Policies:
         kustomizations, settings = self._kustomizations, self._settings
         dependencies = DependencyGate(self._client, kustomizations, self._is_cache_trusted, self.scheduler, settings)
-        watcher = DriftWatcher(
-            kustomizations,
-            self.states,
-            self._clusters,
-            self._recorder,
-            self._tasks,
-            settings,
-            self._clock,
-        )
-        reporter = DriftReporter()
+        watcher, reporter = self._drift_watcher, DriftReporter()
         kustomizations.listeners += [watcher.changed, reporter.changed]
         return Policies(
             self._client, self._clusters, waiters, dependencies, watcher, reporter, source, render, self._kept, settings
@@ -262,6 +256,7 @@ class Controller:
             self._lookahead.expire()
             self._recorder.retain({state.uid for state in self.states.values()})
             await self._clusters.close_idle()
+            await self._drift_watcher.follow_kubeconfigs()
 
     async def _time_the_loop(self) -> None:
         """Measures stalls of the event loop. One as long as the lease's renew deadline would cost the leadership."""

@@ -290,7 +290,7 @@ class _Applier:
         await self._waiter.record(ref, live)
         resource = self._client.discovery.known(*ref.group_kind, change.desired.version)
         if resource:
-            self._cluster.applied.follow(resource)
+            self._cluster.applied.expect(resource, ref)
 
     async def _await_readiness(self, changes: list[Change]) -> None:
         waiter = self._waiter
