@@ -37,9 +37,9 @@ async def _carry(reader, writer, delay):
                 writer.write(piece[1])
         writer.close()
 
-    delivering = asyncio.create_task(deliver())
-    with contextlib.suppress(OSError):
-        while data := await reader.read(1 << 16):
-            pieces.put_nowait((loop.time() + delay, data))
-    pieces.put_nowait((0, b""))
-    await delivering
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(deliver())
+        with contextlib.suppress(OSError):
+            while data := await reader.read(1 << 16):
+                pieces.put_nowait((loop.time() + delay, data))
+        pieces.put_nowait((0, b""))
