@@ -40,6 +40,7 @@ FALLBACKS = {
 
 def link_programs(folder):
     folder.mkdir(parents=True, exist_ok=True)
+    ensure_package(CONTROL_PLANE["kube-apiserver"])  # `kustos check` takes no other version.
     path = f"{os.environ['PATH']}:/usr/sbin"
     missing = {name: package for name, package in FALLBACKS.items() if not shutil.which(name, path=path)}
     for name, package in (PROGRAMS | missing).items():

@@ -19,6 +19,7 @@ from kustos.localcluster.crds import schemaless_crd
 from kustos.localcluster.errors import LocalClusterError
 from kustos.localcluster.plane import ControlPlane
 from kustos.localcluster.process import Will
+from kustos.localcluster.programs import ensure_api_server
 
 FLUX_NAMESPACE = "flux-system"
 # Flux's installation makes these two accounts cluster administrators.
@@ -54,10 +55,11 @@ _CLUSTER_ROLES = Resource(RBAC_GROUP, "v1", "ClusterRole", "clusterroles", names
 @contextlib.contextmanager
 def control_plane() -> Iterator[ControlPlane]:
     """Runs an API server whose data is removed however this process ends."""
+    apiserver = ensure_api_server()  # The flags and the verdicts both depend on its version.
     folder = tempfile.mkdtemp(prefix="kustos-check-")
     cleanup = Will('rm -rf "$1"', folder)
     try:
-        with ControlPlane(Path(folder), controller_manager=False, apiserver_flags=_FLAGS) as plane:
+        with ControlPlane(Path(folder), controller_manager=False, apiserver=apiserver, apiserver_flags=_FLAGS) as plane:
             yield plane
     finally:
         cleanup.execute()

@@ -38,7 +38,14 @@ class ControlPlane:
     `kustomize-controller` (`controller_token`, `controller_kubeconfig`).
     """
 
-    def __init__(self, folder: Path, *, controller_manager: bool = True, apiserver_flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        controller_manager: bool = True,
+        apiserver: Path | None = None,
+        apiserver_flags: Sequence[str] = (),
+    ) -> None:
         self.folder = folder.absolute()
         self.port = free_port()
         self.server = f"https://127.0.0.1:{self.port}"
@@ -49,14 +56,14 @@ class ControlPlane:
         self.controller_kubeconfig = self.folder / "controller.kubeconfig"
         self._with_controller_manager = controller_manager
         self._apiserver_flags = apiserver_flags
-        self._programs: dict[str, Path] = {}
+        self._programs = {"kube-apiserver": apiserver} if apiserver else {}
         self._children: dict[str, Child] = {}
 
     def __enter__(self) -> Self:
-        wanted = dict(CONTROL_PLANE)
+        wanted = {name: package for name, package in CONTROL_PLANE.items() if name not in self._programs}
         if not self._with_controller_manager:
-            del wanted["kube-controller-manager"]
-        self._programs = ensure_programs(wanted)
+            wanted.pop("kube-controller-manager")
+        self._programs |= ensure_programs(wanted)
         self._write_credentials()
         try:
             self._start_etcd()

@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,6 +38,16 @@ def ensure_programs(programs: Mapping[str, Package] = CONTROL_PLANE) -> dict[str
         name: Path(found).absolute() if (found := shutil.which(name)) else ensure_package(package) / name
         for name, package in programs.items()
     }
+
+
+def ensure_api_server() -> Path:
+    """Returns a kube-apiserver of the pinned minor version. One on PATH is passed over if it is of another."""
+    name, minor = "kube-apiserver", KUBERNETES_VERSION.rpartition(".")[0]
+    if found := shutil.which(name):
+        version = subprocess.run([found, "--version"], capture_output=True, text=True, check=False).stdout
+        if f" v{minor}." in version:
+            return Path(found).absolute()
+    return ensure_package(CONTROL_PLANE[name]) / name
 
 
 def ensure_package(package: Package) -> Path:

@@ -76,7 +76,7 @@ def command(
         Failure(str(error)).show()
         raise click.exceptions.Exit(ERROR) from None
     except Exception:  # Python would exit with 1, which a pipeline takes for a finished check.
-        traceback.print_exc()
+        click.echo(traceback.format_exc(), err=True, nl=False)
         raise click.exceptions.Exit(ERROR) from None
     raise click.exceptions.Exit(FINDINGS if report.findings or (strict and report.unchecked) else PASSED)
 

@@ -50,7 +50,7 @@ def command(
     except (KeyboardInterrupt, BrokenPipeError):
         raise click.exceptions.Exit(ERROR) from None
     except Exception:  # Python would exit with 1, which a pipeline takes for a finished diff.
-        traceback.print_exc()
+        click.echo(traceback.format_exc(), err=True, nl=False)
         raise click.exceptions.Exit(ERROR) from None
     raise click.exceptions.Exit(CHANGES if changed else NO_CHANGES)
 

@@ -63,7 +63,7 @@ def command(
         raise
     except Exception:
         # Python's own exit code for this would mean "differences".
-        traceback.print_exc()
+        click.echo(traceback.format_exc(), err=True, nl=False)
         raise SystemExit(ERROR) from None
     if output == "json":
         echo_data(report.as_data(), output)
