@@ -51,7 +51,7 @@ class Process:
         while self.controllers:
             self.controllers.pop().kill()
         if self.scratch:
-            shutil.rmtree(self.scratch)
+            shutil.rmtree(self.scratch, ignore_errors=True)  # Orphaned workers are removing their own folders.
             self.scratch = None
 
     async def close(self):
