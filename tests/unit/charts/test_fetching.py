@@ -9,6 +9,8 @@ from tests.support.archives import write_files
 from tests.support.charts import ChartRepository, TokenService, chart_files, helm, helm_release, oci_registry, values_in
 from tests.support.offline import diffed, notes, rendered, source
 
+pytestmark = pytest.mark.programs
+
 VERSIONS = ("1.0.0", "1.1.0", "2.0.0-rc.1")
 
 

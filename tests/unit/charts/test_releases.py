@@ -6,6 +6,8 @@ from kustos.charts.generated import steady
 from tests.support.charts import CRD, chart_files, helm_release, values_in
 from tests.support.offline import diffed, holder, kustomization, notes, rendered
 
+pytestmark = pytest.mark.programs
+
 RELEASE = "cluster/release.yaml"
 
 

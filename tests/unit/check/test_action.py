@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.remotes import commit, git
 
+pytestmark = pytest.mark.programs
+
 STEPS = Path(__file__).parents[3] / ".github" / "check"
 
 

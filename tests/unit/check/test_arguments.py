@@ -23,6 +23,7 @@ from tests.support.remotes import commit, http_server
         (["--crds", "cluster"], "--crds: no file named in KUBECONFIG exists"),
     ],
 )
+@pytest.mark.programs
 def test_an_error_is_named_and_exits_with_2(tmp_path, monkeypatch, flags, cause):
     commit(tmp_path, FILES | {"broken.yaml": "a: [\n"})
     monkeypatch.chdir(tmp_path)

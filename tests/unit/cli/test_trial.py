@@ -115,6 +115,7 @@ def test_bad_options(arguments):
     assert install(*arguments.split()).exit_code == 2
 
 
+@pytest.mark.programs
 def test_the_guides_patches_render(tmp_path):
     """The Flux Operator adds its patches to a kustomization that also sets the images, as this one does."""
     blocks = [yaml.safe_load(each) for each in re.findall(r"```yaml\n(.*?)```", GUIDE.read_text(), re.DOTALL)]

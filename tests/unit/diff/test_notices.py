@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from kustos.api.refs import ObjectRef
 from kustos.diff.changes import Action, Change
 from kustos.diff.formats import format_changes
@@ -20,6 +22,7 @@ BASE = {
 }
 
 
+@pytest.mark.programs
 def test_the_comment_says_what_was_not_compared(tmp_path):
     base = BASE | {
         "cluster/c.yaml": kustomization("c", source="other"),
@@ -38,6 +41,7 @@ def test_the_comment_says_what_was_not_compared(tmp_path):
     assert result.exit_code == 0
 
 
+@pytest.mark.programs
 def test_a_new_tag_of_a_mapped_source_is_not_taken_for_no_change(tmp_path):
     def tagged(tag):
         return {"cluster/s.yaml": source("GitRepository", "team", url="ssh://git.test/team", ref={"tag": tag})}
@@ -47,6 +51,7 @@ def test_a_new_tag_of_a_mapped_source_is_not_taken_for_no_change(tmp_path):
     assert result.stderr.startswith("skipped: GitRepository/flux-system/team: it points elsewhere now")
 
 
+@pytest.mark.programs
 def test_an_old_failure_does_not_hide_the_diff_but_a_new_one_fails(tmp_path):
     base = BASE | {"b/y.yaml": "a: ["}
     result = diffed(tmp_path, base, {"a/x.yaml": settings("x", "2")}, "-o", "json")
@@ -56,6 +61,7 @@ def test_an_old_failure_does_not_hide_the_diff_but_a_new_one_fails(tmp_path):
     assert (result.exit_code, "### Errors\n\n- `Kustomization flux-system/a" in result.stdout) == (2, True)
 
 
+@pytest.mark.programs
 def test_a_second_owner_is_a_change_and_a_conflict(tmp_path):
     for owner, name in (("a", "y"), ("b", "x")):
         result = diffed(tmp_path / owner, BASE, {f"{owner}/more.yaml": settings(name, "2")}, "-o", "json")
@@ -63,6 +69,7 @@ def test_a_second_owner_is_a_change_and_a_conflict(tmp_path):
         assert f"problem: ConfigMap/flux-system/{name}: conflict" in result.stderr
 
 
+@pytest.mark.programs
 def test_an_old_mistake_is_told_apart_from_a_new_one(tmp_path):
     base = BASE | {"cluster/a.yaml": kustomization("a", dependsOn=[{"name": "b"}, {"name": "ghost"}])}
     result = diffed(tmp_path, base, {"cluster/b.yaml": None})
@@ -73,6 +80,7 @@ def test_an_old_mistake_is_told_apart_from_a_new_one(tmp_path):
     assert result.stdout.endswith("2 to delete. 1 problem.\n")
 
 
+@pytest.mark.programs
 def test_a_move_is_no_deletion(tmp_path):
     result = diffed(tmp_path, BASE, {"cluster/a.yaml": None, "b/x.yaml": settings("x")}, "-o", "json")
     assert notes(result) == {

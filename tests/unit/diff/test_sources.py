@@ -79,6 +79,7 @@ def test_a_generator_that_would_fail_fails_its_kustomization(tmp_path, entry, pr
     )
 
 
+@pytest.mark.programs
 def test_a_deletion_behind_a_generator_is_seen(tmp_path):
     result = diffed(tmp_path, generated([copy("apps/**")]), {"apps/a.yaml": None}, "-o", "json")
     assert notes(result) == {"delete ConfigMap/a": ""}
@@ -88,6 +89,7 @@ def own(**spec):
     return {"cluster/source.yaml": source("GitRepository", "flux-system", url="ssh://git.test/fleet", **spec)}
 
 
+@pytest.mark.programs
 def test_the_ignore_rules_of_a_source_override_those_of_its_files(tmp_path):
     base = FILES | own() | {"cluster/apps.yaml": kustomization("apps", targetNamespace="x"), ".sourceignore": "db/"}
     result = diffed(tmp_path, base, own(ignore="# no\n/apps/Web/\n!db/\n"), "-o", "json")
