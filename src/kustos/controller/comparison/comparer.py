@@ -65,8 +65,7 @@ class Comparer:
         objects = len(forecast.desired.objects if forecast.desired else ks.status.entries)
         complete = forecast.prune and case.standing.has_applied
         seen = Baseline(ks.metadata.generation, revision, forecast.live) if complete else None
-        failing = any(each.is_shared_failure for each in findings)
-        return Comparison(ks.key, revision, objects, findings, failing=failing, baseline=seen)
+        return Comparison(ks.key, revision, objects, findings, baseline=seen)
 
     async def _with_evidence(self, case: "_Case") -> "_Case":
         ks, desired = case.ks, case.forecast.desired

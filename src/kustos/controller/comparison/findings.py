@@ -51,10 +51,6 @@ class Finding:
     # It is about something that upstream has done already, and that cannot be looked at again.
     past: bool = False
 
-    @property
-    def is_shared_failure(self) -> bool:
-        return self.category is Category.NOTE and self.effect is Effect.FAIL
-
 
 class Applied(NamedTuple):
     """An object as it was when upstream had applied a revision."""
@@ -81,10 +77,13 @@ class Comparison:
     objects: int = 0
     findings: Sequence[Finding] = ()
     suspended: bool = False
-    # It fails under upstream and would under kustos, so its objects were not compared.
-    failing: bool = False
     # Set where upstream has applied the revision, and every object was looked at.
     baseline: Baseline | None = None
+
+    @property
+    def failing(self) -> bool:
+        """Whether it fails under upstream and would under kustos, so that its objects were not compared."""
+        return any(each.category is Category.NOTE and each.effect is Effect.FAIL for each in self.findings)
 
     def of(self, category: Category) -> list[Finding]:
         return [each for each in self.findings if each.category is category]
