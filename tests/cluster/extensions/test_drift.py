@@ -1,5 +1,7 @@
 """`kustos/drift`, and `kustos/plan`."""
 
+import json
+
 from kustos.localcluster.crds import schemaless_crd
 from tests.cluster.extensions.helpers import edit, maps, present, value_of
 from tests.support.manifests import config_map, manifest
@@ -97,9 +99,11 @@ def test_report_tells_of_objects_that_went_with_their_crd(flux, api):
 
 def test_a_plan_for_each_revision_changes_nothing(flux, api, shown):
     def what_was_applied():
-        # The change log, in the history's metadata, counts the source's revisions even while none is applied.
+        # The change log counts the source's revisions even while none is applied. Its entries must stay.
         status = app.status
-        return status | {"conditions": None, "history": [each | {"metadata": None} for each in status["history"]]}
+        metadata = status["history"][0]["metadata"]
+        metadata["kustos/changes"] = json.loads(metadata["kustos/changes"])["entries"]
+        return status | {"conditions": None}
 
     app = flux.deploy(maps("abc"))
     app.patch(suspend=True)
