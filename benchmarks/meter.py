@@ -59,6 +59,16 @@ def resident_mib(pid):
     return _sum_over(pid, lambda proc: int((proc / "statm").read_text().split()[1])) * PAGE / 2**20
 
 
+def private_mib(pid):
+    """Leaves out the pages of files, which the kernel drops and reads again as it likes."""
+
+    def pages(proc):
+        _, resident, of_files, *_ = map(int, (proc / "statm").read_text().split())
+        return resident - of_files
+
+    return _sum_over(pid, pages) * PAGE / 2**20
+
+
 def open_files(pid):
     return _sum_over(pid, lambda proc: len(list((proc / "fd").iterdir())))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks import preflight, real_files, real_life, rollbacks
 from benchmarks.manifests import NAMESPACE, app, config_map, folder, kustomization, service_account, text
-from benchmarks.meter import Reading, cpu_seconds, measure, open_files, resident_mib
+from benchmarks.meter import Reading, cpu_seconds, measure, open_files, private_mib, resident_mib
 from kustos.api.names import REQUESTED_AT
 from kustos.apply.batch import for_each
 
@@ -214,7 +214,7 @@ async def soak(rig, minutes):
         disk = sum(each.stat().st_size for each in scratch.rglob("*") if each.is_file())
         notes = {
             "commits": commit,
-            "MiB": round(resident_mib(pid), 1),
+            "private MiB": round(private_mib(pid), 1),
             "open files": open_files(pid),
             "disk, KiB": disk // 1024,
         }
