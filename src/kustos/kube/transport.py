@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import random
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 import aiohttp
+from multidict import MultiMapping
 from prometheus_client import Counter
 from yarl import URL
 
@@ -19,6 +21,8 @@ from kustos.kube.errors import ApiError, Unreachable, WriteRefused
 from kustos.kube.pace import Pace
 from kustos.kube.server_warnings import log_warnings
 from kustos.network import NetworkConfigError
+from kustos.network.connection import Connection
+from kustos.network.pool import Pool
 from kustos.network.proxy import parse_proxy
 from kustos.network.session import Session
 
@@ -75,91 +79,111 @@ class Transport:
         self._session = Session(
             config.tls,
             proxy=parse_proxy(config.proxy, "the proxy") if config.proxy else None,
-            # Compression costs the server more than it saves inside a cluster.
             skip_auto_headers=["Accept-Encoding"],
-            # Each warning is a header. They can be longer and more numerous than aiohttp allows by default.
-            max_field_size=1 << 20,
-            max_headers=4096,
         )
+        self._pool = Pool(self._session, url, server_name=config.server_name, connect_timeout=CONNECT_TIMEOUT)
 
     async def close(self) -> None:
+        self._pool.close()
         await self._session.close()
 
     async def send(self, request: Request) -> Response:
         """Retries what the server shed, and broken connections where a repeat is harmless."""
         attempt = 0
         while True:
-            pause = backoff(attempt, FIRST_PAUSE, LONGEST_PAUSE)
             attempt += 1
-            last = attempt >= request.attempts
+            last, retry_after = attempt >= request.attempts, ""
             try:
-                timeout = aiohttp.ClientTimeout(total=request.timeout, sock_connect=CONNECT_TIMEOUT)
                 with tracing.span(request.method, request=True) as span:
                     if span.recording:
                         span.set(_span_attributes(request, self.host))
-                    async with self._admission:
-                        started = asyncio.get_running_loop().time()
-                        async with await self._open(request, timeout) as reply:
-                            body = await reply.read()
-                    self._pace.record(started, reply.status)
-                    span.set({"http.response.status_code": reply.status})
-                    if reply.status >= 400 and reply.status != 404:
-                        span.fail(str(reply.status))
+                    status, headers, body = await self._exchange(request)
+                    span.set({"http.response.status_code": status})
+                    if status >= 400 and status != 404:
+                        span.fail(str(status))
             except _NETWORK_ERRORS as error:
                 unsent = isinstance(error, aiohttp.ClientConnectorError)
                 hopeless = isinstance(error, TimeoutError | aiohttp.ClientSSLError | NetworkConfigError)
                 if last or hopeless or (request.method == "POST" and not unsent):
                     raise self._unreachable(request, error) from error
             else:
-                if reply.status < 300 or reply.status == 304:
-                    return Response(reply.status, body, reply.headers.get("ETag", ""))
-                refusal = self._refusal(reply.status, body)
-                retry_after = reply.headers.get("Retry-After", "")
-                if last or not (reply.status in _SHED or retry_after):
-                    raise refusal
-                if retry_after.isdecimal():
-                    pause = float(retry_after)
+                if status < 300 or status == 304:
+                    return Response(status, body, headers.get("ETag", ""))
+                retry_after = headers.get("Retry-After", "")
+                if last or not (status in _SHED or retry_after):
+                    raise self._refusal(status, body)
+            pause = float(retry_after) if retry_after.isdecimal() else backoff(attempt - 1, FIRST_PAUSE, LONGEST_PAUSE)
             await asyncio.sleep(min(pause, LONGEST_PAUSE) * random.uniform(1, 1.3))
 
     @contextlib.asynccontextmanager
     async def stream(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
         """Yields the lines of a long response. `request.timeout` bounds each silence."""
         try:
-            timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=request.timeout)
             async with asyncio.timeout(request.timeout):
-                reply = await self._open(request, timeout)
-            async with reply:
+                headers = await self._headers_for(request)
+            deadline = asyncio.get_running_loop().time() + request.timeout
+            reply = await self._open(request, headers, deadline)
+            try:
                 if reply.status >= 300:
-                    raise self._refusal(reply.status, await reply.read())
-                yield _lines(reply.content)
+                    raise self._refusal(reply.status, await reply.read(deadline))
+                yield _lines(reply.chunks(request.timeout))
+            finally:
+                self._pool.release(reply)
         except _NETWORK_ERRORS as error:
             raise self._unreachable(request, error) from error
 
     async def download(self, path: str) -> aiohttp.ClientResponse:
         """Returns the response to a GET unread, whatever its status. The caller bounds its time, and closes it."""
-        return await self._open(Request("GET", path), aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT))
+        request = Request("GET", path)
+        reply = await self._session.request(
+            request.method,
+            URL(f"{self._server}{path}", encoded=True),
+            headers=await self._headers_for(request),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT),
+            server_hostname=self.config.server_name,
+        )
+        self._note(request, reply.status, reply.headers)
+        return reply
 
-    async def _open(self, request: Request, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+    async def _exchange(self, request: Request) -> tuple[int, MultiMapping[str], bytes]:
+        async with self._admission:
+            headers = await self._headers_for(request)
+            started = asyncio.get_running_loop().time()
+            reply = await self._open(request, headers, started + request.timeout)
+            try:
+                body = await reply.read(started + request.timeout)
+            finally:
+                self._pool.release(reply)
+        self._pace.record(started, reply.status)
+        return reply.status, reply.headers, body
+
+    async def _headers_for(self, request: Request) -> Headers:
+        """Returns all of a request's headers. Raises WriteRefused if it may not be sent."""
         if self.config.read_only and not request.changes_nothing:
             raise WriteRefused(f"{request.method} {request.path} was not sent, since it is no read or dry-run")
         headers = await self.config.headers()
         if any(name == "Impersonate-User" for name, _ in request.headers):
             # A tenant gains no group from the identity that the kubeconfig impersonates.
             headers = [pair for pair in headers if not pair[0].lower().startswith("impersonate-")]
-        query = f"?{urlencode(request.params)}" if request.params else ""
-        reply = await self._session.request(
-            request.method,
-            URL(f"{self._server}{request.path}{query}", encoded=True),
-            data=request.body,
-            headers=[*headers, *request.headers],
-            timeout=timeout,
-            server_hostname=self.config.server_name,
-        )
-        _REQUESTS.labels(reply.status, self.host, request.method).inc()
-        log_warnings(self.host, reply.headers.getall("Warning", ()), request.body)
-        if reply.status == 401 and self.config.on_unauthorized:
-            self.config.on_unauthorized()
+        return [*headers, *request.headers]
+
+    async def _open(self, request: Request, headers: Headers, deadline: float) -> Connection:
+        # It asks for no compression, which costs the server more than it saves inside a cluster.
+        query = _query(*request.params.items()) if request.params else ""
+        reply = await self._pool.send(request.method, request.path + query, headers, request.body, deadline)
+        try:
+            self._note(request, reply.status, reply.headers)
+        except BaseException:
+            self._pool.release(reply)
+            raise
         return reply
+
+    def _note(self, request: Request, status: int, headers: MultiMapping[str]) -> None:
+        _counter(status, self.host, request.method).inc()
+        if warnings := headers.getall("Warning", ()):
+            log_warnings(self.host, warnings, request.body)
+        if status == 401 and self.config.on_unauthorized:
+            self.config.on_unauthorized()
 
     def _refusal(self, code: int, body: bytes) -> ApiError:
         return ApiError(code, body, self.config.credential_hint if code in (401, 403) else "")
@@ -175,6 +199,16 @@ class Transport:
         return Unreachable(
             f"{request.method} {request.path} on {self.host}: {cause}", timed_out=isinstance(error, TimeoutError)
         )
+
+
+@functools.lru_cache(256)
+def _counter(status: int, host: str, method: str) -> Counter:
+    return _REQUESTS.labels(status, host, method)
+
+
+@functools.lru_cache(32)
+def _query(*params: tuple[str, str]) -> str:
+    return f"?{urlencode(params)}"
 
 
 def _span_attributes(request: Request, host: str) -> tracing.Attributes:
@@ -193,10 +227,9 @@ def _span_attributes(request: Request, host: str) -> tracing.Attributes:
     }
 
 
-async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """Yields a response's lines. aiohttp's own line reader refuses lines as long as an object can be."""
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     pending: list[bytes] = []
-    async for chunk in content.iter_any():
+    async for chunk in chunks:
         *whole, rest = chunk.split(b"\n")
         for line in whole:
             yield b"".join([*pending, line]) if pending else line
