@@ -35,6 +35,9 @@ class Connection(asyncio.Protocol):
         self._error: OSError | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._wants_all = True
+        # One timer serves many waits, since making one costs as much as parsing a response.
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = 0.0
         transport.set_protocol(self)
 
     @property
@@ -74,6 +77,7 @@ class Connection(asyncio.Protocol):
         if self._parser:
             self._parser = None  # It refers to this object, and the collector runs seldom.
             self._transport.abort()
+            self._set_timer(None)
         self._wake()
 
     async def _wait(self, deadline: float, *, for_all: bool) -> None:
@@ -83,14 +87,22 @@ class Connection(asyncio.Protocol):
         if self._paused and not self._transport.is_closing():
             self._paused = False
             self._transport.resume_reading()
-        timer = self._loop.call_at(deadline, self._time_out)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
+        if deadline < self._deadline or not self._timer:
+            self._set_timer(deadline)
+        self._deadline = deadline
+        await self._waiter
 
-    def _time_out(self) -> None:
-        self.close(TimeoutError())
+    def _set_timer(self, deadline: float | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None if deadline is None else self._loop.call_at(deadline, self._timer_ended, deadline)
+
+    def _timer_ended(self, deadline: float) -> None:
+        is_waiting = self._waiter is not None and not self._waiter.done()
+        if is_waiting and deadline >= self._deadline:
+            self.close(TimeoutError())
+        else:
+            self._set_timer(self._deadline if is_waiting else None)
 
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
