@@ -168,7 +168,10 @@ class KustomizationStatus(Model, frozen=True):
     history: tuple[Snapshot, ...] = ()
 
     def condition(self, name: str) -> Condition | None:
-        return next((each for each in self.conditions if each.type == name), None)
+        for each in self.conditions:
+            if each.type == name:
+                return each
+        return None
 
     def is_true(self, name: str) -> bool:
         condition = self.condition(name)
@@ -202,7 +205,7 @@ class Kustomization(Model, frozen=True):
 
     @property
     def key(self) -> Key:
-        return self.metadata.key
+        return Key(self.metadata.namespace, self.metadata.name)
 
     @property
     def ref(self) -> ObjectRef:

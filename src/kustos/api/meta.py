@@ -1,5 +1,6 @@
 """What all Kubernetes objects have in common."""
 
+import functools
 import time
 from typing import Any, NamedTuple
 
@@ -52,6 +53,11 @@ class Condition(Model, frozen=True):
 
 
 def timestamp(seconds: float | None = None) -> str:
+    return _timestamp(int(time.time() if seconds is None else seconds))
+
+
+@functools.lru_cache(2)
+def _timestamp(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 

@@ -5,6 +5,7 @@ and other Kustomizations appear in it as short hashes: that keeps it small besid
 tenant. docs/deletion.md describes the format.
 """
 
+import functools
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
@@ -47,6 +48,7 @@ class Cause(StrEnum):
         return self in (Cause.UNREADABLE, Cause.CLAIMS_UNKNOWN)
 
 
+@functools.lru_cache(64)
 def short_hash(name: str | Key) -> str:
     return hashlib.sha256(str(name).encode()).hexdigest()[:12]
 

@@ -1,7 +1,8 @@
 """What applying one object would do."""
 
 import enum
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from kustos.api.masking import Masker
 from kustos.api.objects import DesiredObject
@@ -22,8 +23,7 @@ class Action(enum.StrEnum):
         return self not in (Action.UNCHANGED, Action.SKIPPED)
 
 
-@dataclass(frozen=True)
-class ApplyOptions:
+class ApplyOptions(Struct, frozen=True):
     force: bool = False
     override_managers: tuple[str, ...] = ()
     custom_stage_kinds: frozenset[tuple[str, str]] = frozenset()
@@ -37,8 +37,7 @@ class ApplyOptions:
     rolling_back: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     """What a dry-run found for one object, and all that is needed to carry it out."""
 
     desired: DesiredObject

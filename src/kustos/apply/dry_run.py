@@ -1,8 +1,9 @@
 """Finds out, by dry-run, what applying an object would do. Nothing here changes the cluster."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kustos.api.errors import ApplyFailed
 from kustos.api.meta import Json

@@ -1,7 +1,8 @@
 """The values of one reconciliation. Each is frozen, and is returned by exactly one phase."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from kustos.api.extensions import extension_settings
 from kustos.api.kustomization import Kustomization
@@ -24,8 +25,7 @@ from kustos.tree import Observations
 AT_ONCE = Requeue(0, Priority.CHANGE)
 
 
-@dataclass(frozen=True)
-class ReconcileRequest:
+class ReconcileRequest(Struct, frozen=True):
     # As it was when the reconciliation began.
     kustomization: Kustomization
     # The reconciliation's place in the scheduler, through which it gives up its worker while it waits.
@@ -49,8 +49,7 @@ class ReconcileRequest:
         return self.shares_source or bool(extension_settings(self.kustomization))
 
 
-@dataclass(frozen=True)
-class SourceRevision:
+class SourceRevision(Struct, frozen=True):
     source_uid: str
     artifact: Artifact
     position: Position
@@ -65,8 +64,7 @@ class SourceRevision:
         return self.artifact.revision
 
 
-@dataclass(frozen=True)
-class DesiredState:
+class DesiredState(Struct, frozen=True):
     revision: SourceRevision
     objects: Sequence[DesiredObject]
     # Of the objects, and of the files that they were built from.
@@ -80,8 +78,7 @@ class DesiredState:
     reads: Observations | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
+class Observation(Struct, frozen=True):
     """An object's health, as of one version of it."""
 
     status: HealthStatus
@@ -92,8 +89,7 @@ class Observation:
     unread: bool = False
 
 
-@dataclass(frozen=True)
-class ChangeSet:
+class ChangeSet(Struct, frozen=True):
     """What an apply found and did. After an error it holds the part that was done."""
 
     # A change for each object that was dry-run or is known to be unchanged, in the order of applying.
@@ -116,8 +112,7 @@ class ChangeSet:
         return [each for each in self.entries if each.terminating]
 
 
-@dataclass(frozen=True)
-class Pruned:
+class Pruned(Struct, frozen=True):
     """What a prune did, and what it leaves in status."""
 
     decision: PruneDecision
@@ -135,8 +130,7 @@ class Pruned:
     error: Exception | None = None
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(Struct, frozen=True):
     """The result of a health check."""
 
     seconds: float
@@ -146,8 +140,7 @@ class Health:
     inconclusive: bool = False
 
 
-@dataclass(frozen=True)
-class Succeeded:
+class Succeeded(Struct, frozen=True):
     """The revision is applied, pruned as far as it may be, and healthy."""
 
     changes: ChangeSet
@@ -156,16 +149,14 @@ class Succeeded:
     seal: str = ""
 
 
-@dataclass(frozen=True)
-class Failed:
+class Failed(Struct, frozen=True):
     error: Exception
     pruned: Pruned | None = None
     # When to go on, where the next reconciliation may do something else, and so need not wait for `retryInterval`.
     again: Requeue | None = None
 
 
-@dataclass(frozen=True)
-class Waiting:
+class Waiting(Struct, frozen=True):
     """The outcome when nothing is wrong, but something else must happen first.
 
     With no reason, status does not show it.
@@ -184,8 +175,7 @@ class Waiting:
     pruned: Pruned | None = None
 
 
-@dataclass(frozen=True)
-class Suspended:
+class Suspended(Struct, frozen=True):
     """The outcome for a suspended Kustomization.
 
     In plan mode, `plan` says what would have been applied, or `error` why that is not known.
@@ -195,8 +185,7 @@ class Suspended:
     error: Exception | None = None
 
 
-@dataclass(frozen=True)
-class Finalized:
+class Finalized(Struct, frozen=True):
     """A deleted Kustomization has nothing left to do."""
 
 

@@ -1,8 +1,7 @@
 """One thing that happened to a Kustomization."""
 
-from dataclasses import dataclass
-
 import msgspec
+from msgspec import Struct
 
 from kustos.api.meta import timestamp
 
@@ -13,8 +12,7 @@ MAX_MESSAGE_BYTES = 1 << 20
 _CUT_MARK = "\n... (truncated)"
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True):
     involved: dict[str, str]  # A core/v1 ObjectReference.
     is_error: bool
     reason: str

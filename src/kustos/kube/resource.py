@@ -1,5 +1,6 @@
 """A kind as the API serves it, and the ones that the controller itself reads."""
 
+import functools
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -29,6 +30,7 @@ class Resource(NamedTuple):
         return f"{path}/{subresource}" if subresource else path
 
 
+@functools.lru_cache(256)
 def _segment(name: str) -> str:
     """Returns a name as one part of a path.
 

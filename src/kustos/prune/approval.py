@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kustos.api.extensions import PROTECT, is_one_of
 from kustos.api.prune_record import KEEP_PREFIX, approval_token
@@ -14,8 +15,7 @@ from kustos.prune.facts import Candidate, Guard, PruneFacts
 _GENERATED_NAME = re.compile(r"(.+)-[2456789bcdfghkmt]{10}")
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(Struct, frozen=True):
     candidates: Sequence[Candidate] = ()
     # Completes the sentence "The prune is held, since ...".
     because: str = ""

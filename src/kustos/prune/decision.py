@@ -2,7 +2,8 @@
 
 import enum
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from kustos.api.prune_record import Cause
 from kustos.api.refs import ObjectRef
@@ -18,8 +19,7 @@ class Patience(enum.IntEnum):
     UNLIMITED = enum.auto()
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True):
     """The object stays, and leaves the inventory."""
 
     reason: str
@@ -31,8 +31,7 @@ class Release:
     mark: bool = False
 
 
-@dataclass(frozen=True)
-class Defer:
+class Defer(Struct, frozen=True):
     """The object stays, and so does its inventory entry, until the cause ends."""
 
     cause: Cause
@@ -46,8 +45,7 @@ class Defer:
         return f"{subject} is not pruned yet: {self.reason}. This ends when {self.ends_when}."
 
 
-@dataclass(frozen=True)
-class PruneDecision:
+class PruneDecision(Struct, frozen=True):
     """The verdicts of one prune. Each candidate is in exactly one of the first four fields."""
 
     delete: Sequence[Candidate] = ()

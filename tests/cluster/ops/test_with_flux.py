@@ -8,12 +8,12 @@ import os
 import subprocess
 import threading
 import time
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from kustos.api.names import API_VERSION, EVENT_REVISION, Reason
 from kustos.events.event import Event

@@ -1,7 +1,10 @@
 """`kustos controller`, which is also the program `kustomize-controller`."""
 
+import gc
+import importlib
 import os
 import shutil
+import sys
 
 import click
 
@@ -32,9 +35,19 @@ class GoStyleCommand(click.Command):
             formatter.write_dl(rows, col_max=44)
 
 
+def _import_structlog_without_rich() -> None:
+    """Saves an eighth of the start: structlog loads rich if it can, for a renderer that the controller does not use."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        importlib.import_module("structlog")
+        del sys.modules["rich"]
+
+
 @click.command("controller", cls=GoStyleCommand, options_metavar="[FLAGS]")
 def command(arguments: list[str]) -> None:
     """Run the controller. It takes every flag of Flux's kustomize-controller."""
+    gc.set_threshold(500_000)  # Start-up makes many objects and no garbage. The process then sets its own.
+    _import_structlog_without_rich()
     import structlog
 
     from kustos.cli.controller.parser import FlagError

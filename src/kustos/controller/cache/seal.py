@@ -64,6 +64,9 @@ def _digests(salt: str, groups: list[list[ObjectRef]], version: Version) -> list
     digests = []
     for group in groups:
         versions = [each for ref in group if (each := version(ref)) is not None]
-        digest = hashlib.blake2b(b"\0".join([salt.encode(), *versions]), digest_size=6).digest()
-        digests.append(base64.b64encode(digest).decode() if len(versions) == len(group) else _NONE)
+        if len(versions) == len(group):
+            digest = hashlib.blake2b(b"\0".join([salt.encode(), *versions]), digest_size=6).digest()
+            digests.append(base64.b64encode(digest).decode())
+        else:
+            digests.append(_NONE)
     return digests

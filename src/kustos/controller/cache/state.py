@@ -7,6 +7,8 @@ import operator
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from kustos.api.clock import Clock
 from kustos.api.kustomization import Kustomization
 from kustos.api.masking import Masker
@@ -87,8 +89,7 @@ class RecentSecrets:
         return functools.reduce(operator.or_, self._maskers, Masker(partial=ks.may_have_applied_secrets))
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Struct, frozen=True):
     """How far the latest reconciliation has come. The reporter writes it, and others read it through `Peers`."""
 
     # The UID of the source that it read, and that artifact's revision and digest.
@@ -97,8 +98,7 @@ class Progress:
     only_waits: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class RetryState:
+class RetryState(Struct, frozen=True):
     """Counts of reconciliations in a row, for backing off. `reporting.retry` computes the next one."""
 
     failures: int = 0
@@ -115,7 +115,7 @@ class ObjectState:
     verified: VerifiedCache = field(default_factory=VerifiedCache)
     events: EventFilter = field(default_factory=EventFilter)
     secrets: RecentSecrets = field(default_factory=RecentSecrets)
-    progress: Progress = Progress()
-    retry: RetryState = RetryState()
+    progress: Progress = field(default_factory=Progress)
+    retry: RetryState = field(default_factory=RetryState)
     # Held by whoever applies or prunes: a reconciliation, or a correction of a drift.
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -1,7 +1,9 @@
 """`kustos/limit-to-namespace`: applies nothing outside one namespace."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from kustos.apply.confine import confine
 from kustos.controller.inputs.clusters import ClusterConnection

@@ -5,7 +5,9 @@ earlier revision in its place. So the way back is the same after a crash as with
 """
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from kustos.api.change_log import ChangeLog, Rejection, Via
 from kustos.api.errors import (

@@ -9,7 +9,7 @@ import signal
 import socket
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import structlog
 import uvloop
@@ -20,7 +20,6 @@ from kustos.api.meta import Key
 from kustos.controller.inputs.clusters import Fence
 from kustos.controller.manager.options import Address, ProcessOptions
 from kustos.controller.manager.probes import Check, serve_probes
-from kustos.controller.manager.shadow import Shadow
 from kustos.controller.manager.wiring import Controller
 from kustos.controller.settings import Settings
 from kustos.controller.telemetry import metrics
@@ -30,6 +29,9 @@ from kustos.kube.client import Cluster
 from kustos.kube.config import ClusterConfig, Headers
 from kustos.kube.kubeconfig import pod_namespace
 from kustos.kube.lease import Lease, LeaseLost, lease_name
+
+if TYPE_CHECKING:
+    from kustos.controller.manager.shadow import Shadow
 
 log = structlog.get_logger()
 
@@ -131,6 +133,8 @@ class _Process:
             await lease.release()
 
     async def _shadow(self) -> None:
+        from kustos.controller.manager.shadow import Shadow
+
         self._controller = Shadow(self._settings, self._config)
         self._vital.append(asyncio.create_task(self._controller.run(), name="shadow"))
         try:

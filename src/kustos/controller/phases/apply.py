@@ -1,9 +1,9 @@
 """Applies a render stage by stage: dry-run all of a stage, record it in the inventory, and only then change it."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from kustos.api.duration import format_duration

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from kustos.api.change_log import change_log
 from kustos.api.extensions import PROTECT, DriftMode, Extensions, confined_to
 from kustos.api.kustomization import Kustomization
@@ -29,8 +31,7 @@ from kustos.health import HealthRules
 from kustos.kube.client import Client
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     """How one Kustomization is reconciled. Upstream's own features use the same slots as the extensions."""
 
     gates: tuple[Gate, ...]

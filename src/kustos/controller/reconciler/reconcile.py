@@ -1,7 +1,9 @@
 """The path of a commit: source, gates, render, apply, prune, health."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from kustos.api.duration import format_duration
 from kustos.api.errors import ArtifactError, HealthCheckFailed, ReconcileError
@@ -203,5 +205,5 @@ class Reconciler:
             for change in changes.entries
             if change.action is not Action.SKIPPED
             for other in self.peers.kustomizations.claimants_of(cluster.name, change.ref.id)
-            if other.key != request.key and self.peers.keeps_applying(other, change.ref)
+            if other.metadata.uid != request.state.uid and self.peers.keeps_applying(other, change.ref)
         ]

@@ -1,10 +1,10 @@
 """Events and log lines about one Kustomization, with its secrets masked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
 
 import structlog
+from msgspec import Struct, field
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.masking import Masker
@@ -13,8 +13,7 @@ from kustos.events import Recorder
 _log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Announcer:
+class Announcer(Struct, frozen=True):
     ks: Kustomization
     recorder: Recorder
     masker: Masker = field(default_factory=Masker)

@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from kustos.api.clock import Clock
 from kustos.api.duration import format_duration
@@ -217,7 +217,7 @@ class Reporter:
 
     def decided(self, record: PruneRecord) -> None:
         """Takes the prune record as it must be stored before anything is deleted."""
-        self._record = msgspec.structs.replace(record, files=self._record.files)
+        self._record = replace(record, files=self._record.files)
 
     def pruned(self, pruned: Pruned) -> None:
         self.decided(pruned.record)
@@ -323,7 +323,7 @@ class Reporter:
         unchanged = self._inventory is None or not self._inventory_fits
         draft.update(inventory=stored if unchanged else inventory_of(self._inventory or {}))
         if not self._request.needs_positions:
-            record = msgspec.structs.replace(record, applied=None, files=None)
+            record = replace(record, applied=None, files=None)
         draft.set_record(record, essential=bool(record.deferrals or (final and record.files)))
         draft.set_log(self.changes.log, always=self._request.needs_positions)
         try:
@@ -452,7 +452,7 @@ class Reporter:
         limit = self._settings.prune_options.limit_for(self._ks)
         if limit and limit.percent and not self._record.baseline:
             # Or the entries that are added now would dilute the share after a crash.
-            self._record = msgspec.structs.replace(self._record, baseline=baseline_of(self._ks, self._record))
+            self._record = replace(self._record, baseline=baseline_of(self._ks, self._record))
         try:
             await self.save()
         except InventoryTooLarge:

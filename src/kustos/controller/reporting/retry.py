@@ -1,6 +1,7 @@
 """When to reconcile again, as a pure function of how a reconciliation ended."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kustos.api.backoff import backoff
 from kustos.api.errors import ApprovalRequired, ArtifactMissing, ReconcileError, SourceMissing, Stalled
@@ -17,8 +18,7 @@ LONGEST_FOLLOW_UP = 300.0
 LONGEST_FOLLOW_UP_WHILE_UNKNOWN = 5.0
 
 
-@dataclass(frozen=True)
-class Retry:
+class Retry(Struct, frozen=True):
     requeue: Requeue
     state: RetryState
     # The label `result` of controller-runtime's metrics. Empty where the reconciliation is not counted.

@@ -66,6 +66,8 @@ def _with_upstream_keys(_logger: object, method: str, event: EventDict) -> Event
         line |= _CONTROLLER
         line["Kustomization"] = {"name": event["name"], "namespace": event["namespace"]}
     if error := _exception_of(event.pop("exc_info", None)):
+        while isinstance(error, BaseExceptionGroup):  # A group's own text names no cause.
+            error = error.exceptions[0]
         event.setdefault("error", f"{type(error).__name__}: {error}")
         event["stacktrace"] = "".join(traceback.format_tb(error.__traceback__))
     return line | {key: value for key, value in event.items() if key not in line}

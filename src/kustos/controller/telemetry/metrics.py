@@ -6,7 +6,7 @@ import zlib
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import accumulate
 
 from aiohttp import web
@@ -67,6 +67,7 @@ _longest_stall = Gauge("kustos_event_loop_longest_stall_seconds", "The longest t
 _deferred = Gauge("kustos_deferred_deletions", "Objects whose deletion is deferred.", ["name", "namespace", "reason"])
 _deferred_reasons: dict[Key, set[str]] = {}
 _pinned = Gauge("kustos_pinned", "1 for a Kustomization that is pinned to a kept revision.", ["name", "namespace"])
+_pinned_keys: set[Key] = set()
 
 
 class ObjectHistogram:
@@ -151,9 +152,10 @@ def track_status(key: Key, ks: Kustomization | None) -> None:
     """Sets the gauges of pins and deferred deletions from a Kustomization's status, or with None, drops them."""
     if ks and is_pinned(ks):
         _pinned.labels(key.name, key.namespace).set(1)
-    else:
-        with suppress(KeyError):
-            _pinned.remove(key.name, key.namespace)
+        _pinned_keys.add(key)
+    elif key in _pinned_keys:
+        _pinned.remove(key.name, key.namespace)
+        _pinned_keys.remove(key)
     for reason in _deferred_reasons.pop(key, ()):
         _deferred.remove(key.name, key.namespace, reason)
     if ks and ks.status.condition(PRUNE_DEFERRED):

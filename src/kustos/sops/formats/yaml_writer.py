@@ -14,7 +14,7 @@ from kustos.yamlio.scalars import format_float, needs_quotes
 
 _INDENT = 4
 _LONGEST_SIMPLE_KEY = 128
-_UNPRINTABLE = re.compile("[^\t\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd]")
+_UNPRINTABLE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe-\U0010ffff]")
 _ESCAPED = re.compile(rf'{_UNPRINTABLE.pattern}|[\t\n"\\]')
 _ESCAPES = {"\0": "0", "\x1b": "e", "\x85": "N", "\u2028": "L", "\u2029": "P"} | dict(
     zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True)
