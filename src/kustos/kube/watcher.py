@@ -21,6 +21,7 @@ from kustos.api.meta import Key, version_number
 from kustos.kube.client import BaseClient
 from kustos.kube.errors import ApiError, KubeError
 from kustos.kube.resource import Resource
+from kustos.kube.turns import shared_turns
 
 WATCH_SECONDS = (900, 1800)
 SILENCE = 150.0  # Bookmarks come about once a minute at best.
@@ -134,7 +135,7 @@ class Watcher:
                 await asyncio.wait(tasks)
 
     async def _list(self) -> None:
-        scope = self.scope
+        scope, turns = self.scope, shared_turns()
         absent = set(self._versions)
         pages = self._client.pages(
             scope.resource,
@@ -150,6 +151,8 @@ class Watcher:
                 key = Key(metadata.namespace, metadata.name)
                 absent.discard(key)
                 self._changed(key, metadata.resource_version, item)
+                if turns.is_over():
+                    await turns.next()
             self._position = page.metadata.resource_version
         for key in absent:
             self._removed(key)
@@ -162,7 +165,7 @@ class Watcher:
 
     async def _watch(self) -> None:
         """Returns when only a new list can tell what happened."""
-        loop, scope, failures = asyncio.get_running_loop(), self.scope, 0
+        loop, scope, turns, failures = asyncio.get_running_loop(), self.scope, shared_turns(), 0
         while True:
             opened_at = loop.time()
             try:
@@ -180,6 +183,8 @@ class Watcher:
                     try:
                         async for line in lines:
                             self._receive(line)
+                            if turns.is_over():
+                                await turns.next()
                     finally:
                         self._connected_until = loop.time() + RECONNECT_GRACE
             except KubeError as error:
