@@ -47,6 +47,13 @@ def test_libraries_log_json_too_and_never_at_debug(output):
     assert "test_observability.py" in line["stacktrace"]
 
 
+def test_the_crash_of_a_background_task_is_logged_with_its_own_cause(output):
+    logs.configure("info", "json", output)
+    crash = ExceptionGroup("unhandled errors in a TaskGroup", [ExceptionGroup("inner", [KeyError("k")])])
+    structlog.get_logger().error("the controller failed", exc_info=crash)
+    assert json.loads(output.getvalue())["error"] == "KeyError: 'k'"
+
+
 def test_console_encoding(output):
     logs.configure("debug", "console", output)
     structlog.get_logger().debug("hello", count=1)

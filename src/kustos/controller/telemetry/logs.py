@@ -1,10 +1,12 @@
 """Log lines in the shape that `flux logs` and existing log pipelines read."""
 
 import logging
+import random
 import sys
 import traceback
 import uuid
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
@@ -40,9 +42,15 @@ def configure(level: str = "info", encoding: str = "json", stream: TextIO | None
     logging.captureWarnings(True)
 
 
-def reconciliation_context(name: str, namespace: str) -> AbstractContextManager[None]:
+@contextmanager
+def reconciliation_context(name: str, namespace: str) -> Iterator[None]:
     """Marks every line logged inside, by any package, as part of one reconciliation of this Kustomization."""
-    return structlog.contextvars.bound_contextvars(name=name, namespace=namespace, reconcileID=str(uuid.uuid4()))
+    run = uuid.UUID(int=random.getrandbits(128), version=4)  # It need not be secret, so it is worth no system call.
+    tokens = structlog.contextvars.bind_contextvars(name=name, namespace=namespace, reconcileID=str(run))
+    try:
+        yield
+    finally:
+        structlog.contextvars.reset_contextvars(**tokens)
 
 
 class _LibraryHandler(logging.Handler):
