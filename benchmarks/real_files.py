@@ -8,8 +8,12 @@ import time
 
 import yaml
 
+from benchmarks.contenders import Process
+from benchmarks.floor import Floor
 from benchmarks.manifests import config_map, kustomization, text
 from benchmarks.meter import Reading, measure
+from benchmarks.rig import fresh_rig
+from benchmarks.snapshots import EMPTY, take_snapshot, write_difference
 from kustos.api.refs import CRD_KIND
 from tests.support.archives import write_files
 from tests.support.manifests import namespace
@@ -17,6 +21,9 @@ from tests.support.stand_in_crds import NO_WAITS, documents_in, install_stand_in
 
 # Longer than two of upstream's pauses for a dependency.
 SETTLED_AFTER = 12
+
+# For the floor, by the number of commits. One rehearsal serves all its runs.
+_snapshots = {}
 
 
 async def crds(rig, size):
@@ -39,6 +46,34 @@ async def crds(rig, size):
 
 async def replay(rig, size):
     """The last commits of `--repository`, from each until every Kustomization that was Ready is so again."""
+    revision, releases = _stage_commits(rig, size)
+    snapshots = await _rehearse(rig.options, size) if isinstance(rig.contender, Floor) else None
+    if snapshots:
+        await write_difference(rig, EMPTY, snapshots[0])
+        await rig.quiet()
+    else:
+        await rig.contender.start(rig)
+        await _settle(rig, revision)
+
+    delays = []
+    async with measure(rig) as reading:
+        for number, release in enumerate(releases):
+            ready = _ready_at(rig, revision)
+            revision, started = release(), time.monotonic()
+            if snapshots:
+                await write_difference(rig, *snapshots[number : number + 2])
+            await rig.until(_all_at(rig, ready, revision))
+            delays += (rig.standings[name].since - started for name in ready if name in rig.standings)
+    reading.notes["Ready"] = f"{len(ready)} of {len(rig.standings)}"
+    if not snapshots:
+        await _settle(rig, revision)
+    yield f"replay, {size} commits", reading
+    yield "replay, median to Ready", Reading(statistics.median(delays))
+    yield "replay, 99th percentile", Reading(statistics.quantiles(delays, n=100)[-1])
+
+
+def _stage_commits(rig, size):
+    """Sets the repository up at its first commit. Returns that revision, and a function to publish each later one."""
     repository, entry = rig.options.repository, rig.options.entry
     commits = _git(repository, "rev-list", "--first-parent", "--reverse", f"-{size + 1}", "HEAD").decode().split()
     first, *later = (_files_at(repository, each) for each in commits)
@@ -51,21 +86,26 @@ async def replay(rig, size):
     rig.api.apply(namespace(home))
     revision = rig.stage(source, first, home)()
     rig.api.create(root)
-    await rig.contender.start(rig)
-    await _settle(rig, revision)
+    return revision, [rig.stage(source, files, home) for files in later]
 
-    releases, delays = [rig.stage(source, files, home) for files in later], []
-    async with measure(rig) as reading:
-        for release in releases:
-            ready = [name for name, each in rig.standings.items() if each.revision == revision]
-            revision, started = release(), time.monotonic()
-            await rig.until(_all_at(rig, ready, revision))
-            delays += (rig.standings[name].since - started for name in ready if name in rig.standings)
-    reading.notes["Ready"] = f"{len(ready)} of {len(rig.standings)}"
-    await _settle(rig, revision)
-    yield f"replay, {size} commits", reading
-    yield "replay, median to Ready", Reading(statistics.median(delays))
-    yield "replay, 99th percentile", Reading(statistics.quantiles(delays, n=100)[-1])
+
+async def _rehearse(options, size):
+    """Returns a snapshot after each commit, from kustos on a control plane of its own."""
+    if size not in _snapshots:
+        async with fresh_rig(Process("kustos"), options) as rig:
+            revision, releases = _stage_commits(rig, size)
+            await rig.contender.start(rig)
+            await _settle(rig, revision)
+            _snapshots[size] = [await take_snapshot(rig.client)]
+            for release in releases:
+                await rig.until(_all_at(rig, _ready_at(rig, revision), revision := release()))
+                await rig.quiet()
+                _snapshots[size].append(await take_snapshot(rig.client))
+    return _snapshots[size]
+
+
+def _ready_at(rig, revision):
+    return [name for name, each in rig.standings.items() if each.revision == revision]
 
 
 def _all_at(rig, names, revision):

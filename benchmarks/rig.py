@@ -33,10 +33,10 @@ DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
 COMPARED_KINDS = (("", "ConfigMap"), ("", "ServiceAccount"), ("", "Service"), ("apps", "Deployment"))
 
 
-def _without_allocations(spec):
+def without_allocations(spec):
     """Leaves out the addresses and ports that the server picks at random for a Service."""
     picked = ("clusterIP", "clusterIPs", "healthCheckNodePort", "nodePort")
-    ports = {"ports": [_without_allocations(each) for each in spec["ports"]]} if "ports" in spec else {}
+    ports = {"ports": [without_allocations(each) for each in spec["ports"]]} if "ports" in spec else {}
     return {name: value for name, value in spec.items() if name not in picked} | ports
 
 
@@ -128,7 +128,7 @@ class Rig:
         for group, kind in COMPARED_KINDS:
             for obj in await self.client.list_all(await self.client.discovery.find(group, kind), selector=OWNER_NAME):
                 metadata = {part: obj["metadata"].get(part) for part in ("name", "labels", "annotations")}
-                spec = _without_allocations(obj.get("spec", {}))
+                spec = without_allocations(obj.get("spec", {}))
                 lines.append(msgspec.json.encode([kind, metadata, spec, obj.get("data")], order="deterministic"))
         async for page in self.client.pages(KUSTOMIZATIONS):
             for item in page.items or ():

@@ -245,7 +245,7 @@ WORKLOADS = {
     "distant": Workload(real_life.distant, 50),
     "idle": Workload(real_life.idle, 300, has_floor=False),
     "crds": Workload(real_files.crds, 100, needs=("crds",)),
-    "replay": Workload(real_files.replay, 10, has_floor=False, needs=("repository", "entry")),
+    "replay": Workload(real_files.replay, 10, needs=("repository", "entry")),
     # Upstream unpacks the whole artifact for every run, so its time grows with the square of this size.
     "fleet": Workload(fleet, 20_000, has_peer=False),
     "shards": Workload(shards, 2000, has_floor=False, has_peer=False),
