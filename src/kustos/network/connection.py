@@ -92,6 +92,11 @@ class Connection(asyncio.Protocol):
         self._deadline = deadline
         await self._waiter
 
+    def _pause_if_behind(self) -> None:
+        if self._unread > MOST_UNREAD and not (self._paused or self._complete or self._wants_all or self._error):
+            self._paused = True
+            self._transport.pause_reading()
+
     def _set_timer(self, deadline: float | None) -> None:
         if self._timer:
             self._timer.cancel()
@@ -120,9 +125,9 @@ class Connection(asyncio.Protocol):
             self.close(ConnectionError("the server's answer is not valid HTTP"))
         if self._complete or not self._wants_all:
             self._wake()
-        if self._unread > MOST_UNREAD and not (self._complete or self._wants_all or self._error):
-            self._paused = True
-            self._transport.pause_reading()
+        if self._unread > MOST_UNREAD and not self._wants_all:
+            # Not at once: uvloop reads on in this turn, and at the end of a paused TLS connection, drops what it read.
+            self._loop.call_soon(self._pause_if_behind)
 
     def connection_lost(self, exc: Exception | None) -> None:
         has_no_length = "Content-Length" not in self.headers and "Transfer-Encoding" not in self.headers

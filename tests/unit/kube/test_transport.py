@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from unittest.mock import Mock
 
 import pytest
 import uvloop
@@ -197,6 +198,34 @@ def test_a_slow_reader_holds_a_stream_back_and_loses_nothing(run, monkeypatch):
         assert server.opened == 1
 
     run(test, [CHUNKED, *[chunk(line + b"\n")] * 50, chunk(b"")])
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_what_arrives_in_one_turn_is_held_back_only_once_its_reader_has_had_a_turn(loop_factory, is_read):
+    """If a TLS connection ends in the turn in which it was paused, uvloop drops what it has not decrypted yet."""
+
+    async def exchange(reply):
+        deadline = asyncio.get_running_loop().time() + 30
+        await reply.head(deadline)
+        if is_read:
+            await reply.read(deadline)
+
+    async def test():
+        socket = Mock(asyncio.Transport)
+        reply = connection.Connection(socket)
+        reply.send(b"")
+        reader = asyncio.create_task(exchange(reply))
+        await asyncio.sleep(0)
+        for data in (CHUNKED, *[chunk(b"x" * connection.MOST_UNREAD)] * 3):
+            reply.data_received(data)
+        assert not socket.pause_reading.called
+        await asyncio.sleep(0)
+        assert socket.pause_reading.call_count == (0 if is_read else 1)
+        reply.data_received(chunk(b""))
+        await reader
+
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
+        runner.run(test())
 
 
 def test_a_refused_stream_has_the_servers_message(run):
