@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection, which carries one request after another. llhttp parses the responses."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncIterator
 
 import httptools
@@ -29,6 +30,7 @@ class Connection(asyncio.Protocol):
         # Go's client accepts these, so a gateway that sends them works with upstream.
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True)
         self._body: list[bytes] = []
+        self._gzip: zlib._Decompress | None = None
         self._unread = 0
         self._paused = False
         self._answered = self._complete = self._keeps_alive = True
@@ -153,10 +155,15 @@ class Connection(asyncio.Protocol):
         # The final response follows an interim one, such as 100 Continue.
         if (status := self._parser.get_status_code()) >= 200:
             self.status = status
+            # A request that names no encoding allows any, and Go's client unpacks this one.
+            is_packed = self.headers.get("Content-Encoding", "").lower() == "gzip"
+            self._gzip = zlib.decompressobj(16 + zlib.MAX_WBITS) if is_packed else None
         else:
             self.headers.clear()
 
     def on_body(self, body: bytes) -> None:
+        if self._gzip:
+            body = self._gzip.decompress(body)
         self._body.append(body)
         self._unread += len(body)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gzip
 import re
 from unittest.mock import Mock
 
@@ -130,6 +131,21 @@ def test_a_broken_answer_is_an_error_and_a_post_is_not_repeated(run, answer, cau
         assert (await transport.send(GET)).body == b"ok"
 
     run(test, [OK], answer)
+
+
+def test_an_answer_that_a_gateway_compressed_unasked_is_unpacked(run):
+    packed, head = gzip.compress(b"one\ntwo\n"), CHUNKED.replace(b"OK", b"OK\r\nContent-Encoding: gzip")
+    answer = [head, chunk(packed[:5]), 0.01, chunk(packed[5:]), chunk(b"")]
+
+    async def test(transport, _):
+        assert (await transport.send(GET)).body == b"one\ntwo\n"
+        async with transport.stream(GET) as stream:
+            assert [line async for line in stream] == [b"one", b"two"]
+        assert (await transport.send(GET)).body == b"ok"
+        with pytest.raises(Unreachable, match="not valid HTTP"):
+            await transport.send(GET)
+
+    run(test, answer, answer, [OK], [head, chunk(b"no gzip"), chunk(b"")])
 
 
 def test_a_read_is_repeated_where_the_server_has_closed_an_idle_connection(run):
