@@ -28,7 +28,9 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         # Go's client accepts these, so a gateway that sends them works with upstream.
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True)
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True, lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+        )
         self._body: list[bytes] = []
         self._gzip: zlib._Decompress | None = None
         self._unread = 0
@@ -148,7 +150,7 @@ class Connection(asyncio.Protocol):
             raise ConnectionError("an answer to no request")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers.add(name.decode("latin-1"), value.decode(errors="replace"))
+        self.headers.add(name.decode("latin-1"), value.strip().decode(errors="replace"))
 
     def on_headers_complete(self) -> None:
         assert self._parser

@@ -148,6 +148,13 @@ def test_an_answer_that_a_gateway_compressed_unasked_is_unpacked(run):
     run(test, answer, answer, [OK], [head, chunk(b"no gzip"), chunk(b"")])
 
 
+def test_a_header_may_be_folded_or_end_in_spaces(run):
+    async def test(transport, _):
+        assert (await transport.send(GET)).etag == "e"
+
+    run(test, [OK.replace(b"OK", b"OK\r\nContent-Security-Policy: a;\r\n b\r\nETag: e \t")])
+
+
 def test_a_read_is_repeated_where_the_server_has_closed_an_idle_connection(run):
     async def test(transport, server):
         await transport.send(GET)
