@@ -53,7 +53,7 @@ class Pool:
         Raises OSError, NetworkConfigError, or if no connection can be made, aiohttp's errors.
         """
         lines = [f"{name}: {value}" for name, value in headers]
-        if self._url.user and not any(name == "Authorization" for name, _ in headers):
+        if (self._url.user or self._url.password) and not any(name == "Authorization" for name, _ in headers):
             lines.append(f"Authorization: {basic_credentials(self._url)}")
         if " " in target or _CONTROL.search(target + "".join(lines)):
             raise NetworkConfigError("the request's path or one of its headers has a character that HTTP forbids")

@@ -272,6 +272,14 @@ def test_the_servers_path_and_user_go_into_each_request(run):
     run(test, user="u:p@", path="/k8s/c-1/")
 
 
+def test_a_password_without_a_user_is_sent_too(run):
+    async def test(transport, server):
+        await transport.send(GET)
+        assert "Authorization: Basic OnA=\r\n" in server.requests[0]
+
+    run(test, user=":p@")
+
+
 @pytest.mark.parametrize(
     "change",
     [
