@@ -173,5 +173,7 @@ class Connection(asyncio.Protocol):
         assert self._parser
         if self.status:
             self._complete = True
-            # A server can refuse a request before it has read all of it.
-            self._keeps_alive = self._parser.should_keep_alive() and not self._transport.get_write_buffer_size()
+            # A server can refuse a request before it has read all of it. The transport does not count the rest that
+            # waits below TLS or in the kernel, so the usual status for that is enough.
+            is_cut_short = self.status == 413 or self._transport.get_write_buffer_size()
+            self._keeps_alive = self._parser.should_keep_alive() and not is_cut_short

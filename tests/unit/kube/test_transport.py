@@ -155,6 +155,22 @@ def test_a_header_may_be_folded_or_end_in_spaces(run):
     run(test, [OK.replace(b"OK", b"OK\r\nContent-Security-Policy: a;\r\n b\r\nETag: e \t")])
 
 
+def test_a_request_that_is_refused_as_too_large_leaves_no_connection_behind(run):
+    async def refuse_and_stop_reading(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+        return await asyncio.sleep(9)
+
+    async def test(transport, server):
+        server._answer = refuse_and_stop_reading
+        with pytest.raises(ApiError, match="413"):
+            await transport.send(POST._replace(body=b"x" * 1_000_000))
+        del server._answer
+        assert (await transport.send(GET._replace(timeout=3))).body == b"ok"
+
+    run(test)
+
+
 def test_a_read_is_repeated_where_the_server_has_closed_an_idle_connection(run):
     async def test(transport, server):
         await transport.send(GET)
