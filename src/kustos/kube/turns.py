@@ -3,27 +3,30 @@
 import asyncio
 from weakref import WeakKeyDictionary
 
-# That is some milliseconds of work, and more objects than the requests of one turn can change, so the watches keep up.
-OBJECTS_PER_TURN = 300
+# That is some milliseconds of work, and more objects than the requests of one turn change, so a watch keeps up.
+OBJECTS_PER_TURN = 200
 
 
 class Turns:
-    """Counts the objects that all the watches of one event loop handle before they let it take a turn."""
+    """Says when a watch has handled its share of objects, and must let the event loop take a turn.
+
+    The first watch of a turn gets `OBJECTS_PER_TURN`, the second half of that, the third a third, and so on. So the
+    sum grows very slowly with the number of watches, and one that never ends cannot starve another.
+    """
 
     def __init__(self) -> None:
-        self._left = OBJECTS_PER_TURN
-        self._number = 0
+        self._handled: dict[int, int] = {}
 
-    def is_over(self) -> bool:
-        """Counts one object, and returns whether the caller must now await `next`."""
-        self._left -= 1
-        return self._left <= 0
+    def is_over(self, watch: object) -> bool:
+        """Counts one object, and returns whether the watch must now await `next`."""
+        count = self._handled[id(watch)] = self._handled.get(id(watch), 0) + 1
+        return count * len(self._handled) >= OBJECTS_PER_TURN
 
     async def next(self) -> None:
-        number = self._number
+        handled = self._handled
         await asyncio.sleep(0)
-        if number == self._number:  # Only the first of those who have waited starts the new count.
-            self._left, self._number = OBJECTS_PER_TURN, number + 1
+        if handled is self._handled:  # Only the first of those who have waited starts the new count.
+            self._handled = {}
 
 
 _by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Turns] = WeakKeyDictionary()

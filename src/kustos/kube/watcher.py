@@ -151,7 +151,7 @@ class Watcher:
                 key = Key(metadata.namespace, metadata.name)
                 absent.discard(key)
                 self._changed(key, metadata.resource_version, item)
-                if turns.is_over():
+                if turns.is_over(self):
                     await turns.next()
             self._position = page.metadata.resource_version
         for key in absent:
@@ -183,7 +183,7 @@ class Watcher:
                     try:
                         async for line in lines:
                             self._receive(line)
-                            if turns.is_over():
+                            if turns.is_over(self):
                                 await turns.next()
                     finally:
                         self._connected_until = loop.time() + RECONNECT_GRACE

@@ -125,8 +125,9 @@ class Connection(asyncio.Protocol):
         self._answered = True
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self.close(ConnectionError("the server's answer is not valid HTTP"))
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            cause = "a change of protocol" if isinstance(error, httptools.HttpParserUpgrade) else error.__context__
+            self.close(ConnectionError(f"the server's answer is not valid HTTP: {cause or error}"))
         if self._complete or not self._wants_all:
             self._wake()
         if self._unread > MOST_UNREAD and not self._wants_all:

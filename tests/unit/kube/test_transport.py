@@ -118,7 +118,7 @@ def test_an_answer_is_read_however_it_is_framed_and_never_spoils_the_next(run, a
         ([OK[:20], HANG_UP], "in the middle of its answer"),
         ([OK[:-1], HANG_UP], "in the middle of its answer"),
         ([CHUNKED, chunk(b"ok"), HANG_UP], "in the middle of its answer"),
-        ([b"SSH-2.0-OpenSSH\r\n"], "not valid HTTP"),
+        ([b"SSH-2.0-OpenSSH\r\n"], "not valid HTTP: Expected HTTP/"),
         ([b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n"], "not valid HTTP"),
     ],
 )

@@ -6,7 +6,6 @@ import json
 from collections import Counter
 
 import msgspec
-import pytest
 
 from kustos.kube.client import Page
 from kustos.kube.resource import CONFIG_MAPS
@@ -34,18 +33,32 @@ class Bursting:
         yield lines()
 
 
-@pytest.mark.parametrize("watches", [1, 20])
-async def test_the_watches_share_a_limit_for_each_turn_and_one_alone_gets_all_of_it(watches):
-    turn, heard = 0, Counter()
+async def heard_by_turn(watches):
+    """Returns, for each watch, how many objects it handled in each turn of the event loop."""
+    turn, heard = 0, [Counter() for _ in range(watches)]
     watchers = [
-        Watcher(Bursting(), Scope(CONFIG_MAPS), lambda *_: heard.update([turn]), audit_interval=60)
-        for _ in range(watches)
+        Watcher(Bursting(), Scope(CONFIG_MAPS), lambda *_, own=own: own.update([turn]), audit_interval=60)
+        for own in heard
     ]
     tasks = [asyncio.create_task(each.run()) for each in watchers]
-    while heard.total() < 2 * BURST * watches:
+    while any(each.total() < 2 * BURST for each in heard):
         await asyncio.sleep(0)
         turn += 1
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
-    assert OBJECTS_PER_TURN <= max(heard.values()) <= 2 * (OBJECTS_PER_TURN + watches)
+    return heard
+
+
+async def test_one_watch_alone_gets_a_whole_turn():
+    (heard,) = await heard_by_turn(1)
+    assert max(heard.values()) == OBJECTS_PER_TURN
+
+
+async def test_fifty_watches_take_only_a_few_times_as_long():
+    assert max(sum(await heard_by_turn(50), Counter()).values()) <= 5 * OBJECTS_PER_TURN
+
+
+async def test_a_busy_watch_does_not_starve_another():
+    first, second = await heard_by_turn(2)
+    assert second[min(first)] == OBJECTS_PER_TURN // 2
