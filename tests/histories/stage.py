@@ -5,6 +5,7 @@ import uuid
 from collections import defaultdict
 from typing import NamedTuple
 
+from kustos.api.meta import split_api_version
 from kustos.api.names import OWNER_NAME, PRUNE_DEFERRED, REQUESTED_AT
 from kustos.localcluster.crds import install_crds, schemaless_crd
 from kustos.localcluster.errors import RequestFailed
@@ -142,8 +143,9 @@ class Stage:
 
     def _look(self):
         objects = {script.seed: {} for script in self._scripts}
-        for kind in KINDS:
-            for obj in self._api.list(KIND if kind == "Kustomization" else kind, "", labelSelector=self._selector):
+        for kind, api_version in KINDS.items():
+            # With its group, since other tests may have left a kind of the same name.
+            for obj in self._api.list(f"{kind}.{split_api_version(api_version)[0]}", "", labelSelector=self._selector):
                 metadata, home = obj["metadata"], self._home(_seed(obj))
                 name = Name(kind, *(metadata.get(each, "").replace(home, "@") for each in ("namespace", "name")))
                 objects[_seed(obj)][name] = _seen(obj, home)
