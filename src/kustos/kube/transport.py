@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import random
+import re
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -192,6 +193,7 @@ class Transport:
         _REQUESTS.labels("<error>", self.host, request.method).inc()
         # This error's text holds the URL, which for a proxy may hold a password.
         cause = error.message if isinstance(error, aiohttp.ClientResponseError) else describe(error)
+        cause = re.sub(r" ssl:<[^>]*>", "", cause)  # aiohttp quotes the address of a Python object.
         if isinstance(error, TimeoutError):
             cause = "timed out"
         elif isinstance(error, aiohttp.ClientConnectorCertificateError) and self.config.trust_hint:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gzip
 import re
+import socket
 from unittest.mock import Mock
 
 import pytest
@@ -353,3 +354,13 @@ def test_closing_ends_the_requests_under_way_and_refuses_new_ones(run):
         assert server.opened == 1
 
     run(test, [9.0])
+
+
+async def test_a_refused_connection_is_described_in_words():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{unused.getsockname()[1]}"
+        transport = Transport(ClusterConfig(f"https://{host}", tls.Tls(lambda: AUTHORITY.pem)))
+        with pytest.raises(Unreachable, match=rf"^GET /a on {host}: Cannot connect to host {host} \[[^<]*$"):
+            await transport.send(GET)
+        await transport.close()
