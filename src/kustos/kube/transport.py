@@ -105,7 +105,7 @@ class Transport:
             except _NETWORK_ERRORS as error:
                 unsent = isinstance(error, aiohttp.ClientConnectorError)
                 hopeless = isinstance(error, TimeoutError | aiohttp.ClientSSLError | NetworkConfigError)
-                if last or hopeless or (request.method == "POST" and not unsent):
+                if last or hopeless or (request.method == "POST" and not (unsent or request.changes_nothing)):
                     raise self._unreachable(request, error) from error
             else:
                 if status < 300 or status == 304:

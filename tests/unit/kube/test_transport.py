@@ -134,6 +134,20 @@ def test_a_broken_answer_is_an_error_and_a_post_is_not_repeated(run, answer, cau
     run(test, [OK], answer)
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        POST._replace(path="/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"),
+        POST._replace(params={"dryRun": "All"}),
+    ],
+)
+def test_a_post_that_changes_nothing_is_repeated(run, question):
+    async def test(transport, _):
+        assert (await transport.send(question)).body == b"ok"
+
+    run(test, [HANG_UP])
+
+
 def test_an_answer_that_a_gateway_compressed_unasked_is_unpacked(run):
     packed, head = gzip.compress(b"one\ntwo\n"), CHUNKED.replace(b"OK", b"OK\r\nContent-Encoding: gzip")
     answer = [head, chunk(packed[:5]), 0.01, chunk(packed[5:]), chunk(b"")]
