@@ -6,9 +6,11 @@ import random
 
 import pytest
 
+from kustos.api.names import REQUESTED_AT
 from kustos.controller.inputs import clusters
+from kustos.controller.reconciler.finalize import KUBECONFIG_WAIT
 from kustos.kube.client import Cluster
-from tests.simulation.api_model import ApiModel, address_of
+from tests.simulation.api_model import Address, ApiModel, address_of
 from tests.simulation.connection import Connection, Faults
 from tests.simulation.history import seed_batches
 from tests.simulation.manifests import HOME, INTERVAL, config_map, kustomization
@@ -104,3 +106,21 @@ def test_a_restart_verifies_only_near_what_drifted_meanwhile(world, monkeypatch)
     world.run()
     assert spoke.data()["map-0"] == {"value": "first"}
     assert spoke.dry_runs() == {"map-0"}
+
+
+def test_a_kubeconfig_may_be_replaced_however_long_the_finalization_has_lasted(world, monkeypatch):
+    spoke = Spoke(world, monkeypatch)
+    world.commit(**folders({"map-0": "one"}))
+    world.edit(ROOT[0], {"kustos/protect": "ConfigMap"})
+    world.commit(root=ROOT[1:])
+    secret = world.live(Address("secrets", HOME, "one"))
+    for _ in range(2):
+        world.run(INTERVAL)
+        world.api.delete(address_of(secret))
+        world.edit(ROOT[0], {REQUESTED_AT: str(world.now())})
+        world.run(KUBECONFIG_WAIT - 5)
+        world.api.put(secret)
+    world.run()
+    world.approve(ROOT[0])
+    world.run()
+    assert (spoke.data(), world.live(ROOT[0])) == ({}, None)

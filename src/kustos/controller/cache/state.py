@@ -27,6 +27,7 @@ class Wait(enum.Enum):
     HEALTH = enum.auto()
     CHILDREN = enum.auto()
     FINALIZATION = enum.auto()
+    KUBECONFIG = enum.auto()
     DEFERRALS = enum.auto()
 
 

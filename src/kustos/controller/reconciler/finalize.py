@@ -45,13 +45,16 @@ class Finalizer:
         ks = request.kustomization
         if FINALIZER not in ks.metadata.finalizers or not (ks.deletes_on_finalization and ks.status.entries):
             return Finalized()
-        waited = request.state.deadlines.waited(Wait.FINALIZATION)
-        if waiting := self._wait_for_dependants(ks, waited):
+        deadlines = request.state.deadlines
+        if waiting := self._wait_for_dependants(ks, deadlines.waited(Wait.FINALIZATION)):
             return waiting
         if problem := await self.clusters.missing_account(ks):
             return _abandon(ks, problem, report)
         if problem := await self.clusters.missing_kubeconfig(ks):
-            return _abandon(ks, problem, report) if waited >= KUBECONFIG_WAIT else Failed(ReconcileError(problem))
+            if (remaining := KUBECONFIG_WAIT - deadlines.waited(Wait.KUBECONFIG)) <= 0:
+                return _abandon(ks, problem, report)
+            return Failed(ReconcileError(problem), again=Requeue(remaining, Priority.CHANGE))
+        deadlines.clear(Wait.KUBECONFIG)
 
         async with self.clusters.connect(ks, request.work) as cluster:
             await RequireKinds(extensions_of(ks).protect, PROTECT).check_inventory(ks, cluster)
