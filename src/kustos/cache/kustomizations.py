@@ -100,6 +100,11 @@ class KustomizationCache:
                     pending.append(child)
         return pending
 
+    def dropped_by(self, parent: Kustomization) -> list[Kustomization]:
+        """Returns those that a parent may prune, and that its inventory no longer has."""
+        tracked = set(child_keys(parent))
+        return [each for each in self.store.values() if _is_prunable_by(each, parent) and each.key not in tracked]
+
     def deleting(self) -> list[Kustomization]:
         return self._resolve(self._references[_DELETING])
 

@@ -38,6 +38,9 @@ class Store(Generic[T]):
     def get(self, key: Key) -> T | None:
         return self._items.get(key)
 
+    def values(self) -> Iterable[T]:
+        return self._items.values()
+
     def from_watch(self, key: Key, body: bytes | None) -> None:
         new = None if body is None else self._decode(body)
         leading = key in self._ahead and self._clock.monotonic() - self._ahead[key] < LONGEST_LEAD

@@ -146,9 +146,11 @@ class FactFinder:
             return []
         cache = self._kustomizations
         children = (cache.get(each.ref.key) for each in candidates if each.ref.group_kind == KUSTOMIZATION_KIND)
-        deleted = (
-            [each for each in cache.deleting() if short_hash(each.key) in record.children] if record.children else []
-        )
+        deleted = []
+        if record.children:
+            # The watch may not yet have brought the deletion of a child whose entry is gone.
+            unseen = (each for each in cache.dropped_by(ks) if not each.is_deleting)
+            deleted = [each for each in (*cache.deleting(), *unseen) if short_hash(each.key) in record.children]
         roots = [each for each in (*children, *deleted) if each and each.key != ks.key]
         return [each for each in cache.descendants_of(roots) if each.key != ks.key]
 
