@@ -1,8 +1,27 @@
 """An API server that fails, starts or lags behind makes a deletion wait, and changes no decision."""
 
+import contextlib
+
+import pytest
+
+from tests.simulation.api_model import refusal
 from tests.simulation.connection import Faults
 from tests.simulation.manifests import INTERVAL, tenant
 from tests.simulation.test_guards import IN_SHOP, TEAM, deleted
+
+
+@contextlib.contextmanager
+def refusing(world, code, method, path):
+    """Refuses the requests whose path ends in this way."""
+
+    def answer(request):
+        if request.method == method and request.path.endswith(path):
+            raise refusal(code, "")
+        return usual(request)
+
+    usual, world.api.answer = world.api.answer, answer
+    yield
+    world.api.answer = usual
 
 
 def test_a_tenant_keeps_its_account_while_the_watch_has_yet_to_show_its_deletion(world):
@@ -14,4 +33,16 @@ def test_a_tenant_keeps_its_account_while_the_watch_has_yet_to_show_its_deletion
     assert deleted(world, TEAM)
     world.faults = Faults()
     world.run(5 * INTERVAL)
+    assert deleted(world, *tenant("shop"), TEAM, IN_SHOP)
+
+
+@pytest.mark.parametrize("code", [401, 429, 500, 503])
+@pytest.mark.parametrize("step", [("DELETE", "/prices"), ("GET", "/prices")])
+def test_a_tenant_keeps_its_account_while_the_server_fails_its_requests(world, code, step):
+    world.commit(root=[*tenant("shop"), TEAM], team=[IN_SHOP])
+    with refusing(world, code, *step):
+        world.commit(root=[], team=None)
+        world.run(INTERVAL)
+        assert deleted(world, TEAM)
+    world.run(INTERVAL)
     assert deleted(world, *tenant("shop"), TEAM, IN_SHOP)

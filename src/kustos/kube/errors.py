@@ -2,6 +2,8 @@
 
 import msgspec
 
+from kustos.api.errors import ReconcileError
+
 _TOO_LARGE = ("request is too large", "message larger than max")
 
 
@@ -81,10 +83,13 @@ def is_missing(error: Exception | None) -> bool:
     return isinstance(error, ApiError) and error.object_missing
 
 
-def is_outage(error: KubeError | None) -> bool:
-    """Whether the server or a webhook failed to judge a request, as opposed to refusing it."""
+def is_outage(error: BaseException | None) -> bool:
+    """Whether the server or a webhook failed to judge a request, as opposed to refusing it.
+
+    That goes for an error that was raised from such a failure too.
+    """
     if not isinstance(error, ApiError):
-        return error is not None and error.transient
+        return isinstance(error, KubeError | ReconcileError) and (error.transient or is_outage(error.__cause__))
     # An apply that does not fit the kind's schema gets a 500 too.
     broke = error.code >= 500 and not error.too_large and "typed patch object" not in str(error)
     return broke or error.transient or error.code == 401

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json
-from kustos.api.names import FINALIZER, READY, Reason
+from kustos.api.names import FINALIZER, READY, RECONCILING, Reason
 from kustos.api.prune_record import Cause, prune_record
 from kustos.api.refs import NAMESPACE_KIND, RBAC_GROUP, ObjectRef
 from kustos.apply.contents import Container, containers_of
@@ -22,7 +22,8 @@ def is_stuck(child: Kustomization) -> bool:
     causes = {each.cause for each in prune_record(child).deferrals}
     failing = ready is not None and ready.reason in (Reason.PRUNE_FAILED, Reason.RECONCILIATION_FAILED)
     tried = failing and ready is not None and ready.observed_generation == child.metadata.generation
-    return child.is_deleting and tried and causes <= {Cause.DELETE_FAILED, Cause.UNREADABLE}
+    denied = tried and not child.status.is_true(RECONCILING)
+    return child.is_deleting and denied and causes <= {Cause.DELETE_FAILED, Cause.UNREADABLE}
 
 
 def objects_needed_by(

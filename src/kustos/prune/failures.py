@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kustos.api.errors import PruneFailed
 from kustos.api.refs import ObjectRef
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import KubeError, Unreachable
+from kustos.kube.errors import KubeError, Unreachable, is_outage
 
 # For each kind, in one prune.
 MOST_TIME_OUTS = 8
@@ -15,6 +15,7 @@ MOST_TIME_OUTS = 8
 class Failure(NamedTuple):
     message: str
     transient: bool = False
+    outage: bool = False
 
 
 def as_error(failures: Iterable[Failure]) -> PruneFailed | None:
@@ -23,7 +24,9 @@ def as_error(failures: Iterable[Failure]) -> PruneFailed | None:
     if not ordered:
         return None
     message = "delete failed, errors: " + "\n".join(each.message for each in ordered)
-    return PruneFailed(message, transient=any(each.transient for each in ordered))
+    return PruneFailed(
+        message, transient=any(each.transient for each in ordered), inconclusive=any(each.outage for each in ordered)
+    )
 
 
 class Failures:
@@ -44,7 +47,7 @@ class Failures:
 
     async def add(self, entry: str, ref: ObjectRef, verb: str, error: KubeError, cause: str = "") -> None:
         """Notes a failure. `cause` is the error's text, where that had to be masked."""
-        self.by_entry[entry] = Failure(f"{ref} {verb} failed: {cause or error}", error.transient)
+        self.by_entry[entry] = Failure(f"{ref} {verb} failed: {cause or error}", error.transient, is_outage(error))
         time_outs = self._time_outs.setdefault(ref.group_kind, [])
         if not isinstance(error, Unreachable) or self._unreachable or error in time_outs:
             return

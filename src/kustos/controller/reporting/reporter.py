@@ -61,7 +61,7 @@ from kustos.controller.reporting.status import KustomizationWriter, NotSaved, St
 from kustos.controller.settings import Settings
 from kustos.events import Recorder
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import KubeError
+from kustos.kube.errors import KubeError, is_outage
 from kustos.prune.gather import baseline_of
 from kustos.scheduler import NO_REQUEUE
 
@@ -360,6 +360,10 @@ class Reporter:
             self._draft.set(STALLED, True, reason, message)
             if not isinstance(error, StalledByFlag):
                 self._draft.update(observed_generation=self._ks.metadata.generation)
+        elif self._ks.is_deleting:
+            # By this its parent tells a server that fails from one that denies.
+            if is_outage(error) or (isinstance(error, ReconcileError) and error.inconclusive):
+                self._draft.set(RECONCILING, True, Reason.PROGRESSING_WITH_RETRY, "Deleting its objects")
         elif self._activity:
             self._draft.set(RECONCILING, True, Reason.PROGRESSING_WITH_RETRY, self._progress_message())
             if isinstance(error, ReconcileError) and not isinstance(error, ArtifactError):
