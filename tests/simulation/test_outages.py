@@ -4,10 +4,11 @@ import contextlib
 
 import pytest
 
-from tests.simulation.api_model import refusal
+from tests.simulation.api_model import address_of, refusal
 from tests.simulation.connection import Faults
 from tests.simulation.manifests import INTERVAL, tenant
-from tests.simulation.test_guards import IN_SHOP, TEAM, deleted
+from tests.simulation.test_guards import IN_SHOP, NEW, OLD, TEAM, A, B, deleted, owner
+from tests.simulation.world import World
 
 
 @contextlib.contextmanager
@@ -46,3 +47,30 @@ def test_a_tenant_keeps_its_account_while_the_server_fails_its_requests(world, c
         assert deleted(world, TEAM)
     world.run(INTERVAL)
     assert deleted(world, *tenant("shop"), TEAM, IN_SHOP)
+
+
+def test_a_deleted_kustomization_spares_what_has_moved_in_a_commit_that_the_watch_has_yet_to_show(world):
+    world.api.put(OLD)
+    world.commit(root=[NEW], old=[A, B], new=[])
+    world.faults = Faults(lose_event=1)
+    world.publish({"root": [NEW], "old": [], "new": [A]})
+    world.run(1)
+    world.faults = Faults()
+    world.api.delete(address_of(OLD))
+    world.run()
+    assert deleted(world, B)
+    assert owner(world, A) == "new"
+
+
+@pytest.mark.parametrize("code", [401, 403, 404, 500])
+def test_a_source_that_cannot_be_read_does_not_count_as_gone(code):
+    with World(direct_source_fetch=True) as world:
+        world.api.put(OLD)
+        world.commit(root=[], old=[A, B], new=[A])
+        with refusing(world, code, "GET", "/gitrepositories/repo"):
+            world.api.put(NEW)
+            world.api.delete(address_of(OLD))
+            world.run()
+        world.run(INTERVAL)
+        assert deleted(world, B)
+        assert owner(world, A) == "new"

@@ -78,7 +78,7 @@ class ApiError(KubeError):
         return self.code == 404 and self.reason == "NotFound" and bool(self.subject)
 
 
-def is_missing(error: Exception | None) -> bool:
+def is_missing(error: BaseException | None) -> bool:
     """Whether the server said that the very object asked for, or its namespace, does not exist."""
     return isinstance(error, ApiError) and error.object_missing
 

@@ -20,11 +20,13 @@ from kustos.api.extensions import pin_of
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.api.refs import ObjectRef
+from kustos.api.sources import Source
 from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.controller.background import Background
 from kustos.controller.cache.sources import Sources
 from kustos.controller.claims.examiner import Examiner
 from kustos.controller.claims.index import ClaimIndex, Finding
+from kustos.kube.errors import is_missing, is_outage
 from kustos.prune.outlook import Outlook, Unrenderable, Want
 
 # Variables and keys change what a sibling renders too, and nothing tells us.
@@ -146,13 +148,17 @@ class ClaimLookahead:
 
     async def _index_of(self, ks: Kustomization) -> ClaimIndex | None:
         """Returns the index of the current artifact of a Kustomization's source. None if there is no artifact."""
+        source: Source | None
         try:
-            source = await self._sources.read(ks)
+            # The watch may not yet have brought the commit that gives the objects to another.
+            source = await self._sources.read(ks, live=True)
         except ReconcileError as error:
-            if error.transient:
+            if is_outage(error):
                 raise
-            return None
-        if source.status.artifact is None:
+            # Any other refusal, such as a gateway's 404, does not show that the source is gone.
+            is_gone = is_missing(error.__cause__) or not self._sources.may_read(ks)
+            source = None if is_gone else self._sources.cached(ks)
+        if source is None or source.status.artifact is None:
             return None
         index = self._indexes.get(ks.source_key)
         if index is None or (index.source_uid, index.artifact) != (source.metadata.uid, source.status.artifact):
