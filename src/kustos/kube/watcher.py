@@ -102,6 +102,11 @@ class Watcher:
         return now < self._connected_until and now - self._verified_at < 2 * self._audit_period + RECONNECT_GRACE
 
     @property
+    def is_current(self) -> bool:
+        """Whether it is trusted, and not even between two connections."""
+        return self.trusted and self._connected_until == float("inf")
+
+    @property
     def _audit_period(self) -> float:
         intervals = min(len(self._versions) / OBJECTS_PER_INTERVAL, MOST_INTERVALS) if self._stretch else 1
         return self._audit_interval * max(intervals, 1)

@@ -7,6 +7,7 @@ import json
 
 import pytest
 
+from tests.cluster.deletion.helpers import wait_nothing_deferred
 from tests.cluster.guarantees.helpers import STATUS, config_maps
 from tests.support.kustomization import KIND
 from tests.support.waiting import eventually
@@ -128,4 +129,5 @@ def test_it_carries_on_after_a_restart_of_the_api_server(flux, api, proxy):
     app.wait_ready()
     app.source.commit(config_maps("c", "d"))
     app.wait_ready()
+    wait_nothing_deferred(app)  # The prune waits for the watch of Kustomizations.
     assert (api.names("ConfigMap"), flux.controller.pid) == ({"c", "d"}, pid)

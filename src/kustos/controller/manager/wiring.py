@@ -113,7 +113,7 @@ class Controller:
         )
         self._lookahead = ClaimLookahead(
             self._kustomizations,
-            self._is_cache_trusted,
+            lambda: self._watcher.is_current,
             self._sources,
             examiner,
             self._tasks,
