@@ -6,9 +6,9 @@ import pytest
 
 from tests.simulation.api_model import address_of, refusal
 from tests.simulation.connection import Faults
-from tests.simulation.manifests import INTERVAL, tenant
-from tests.simulation.test_guards import IN_SHOP, NEW, OLD, TEAM, A, B, deleted, owner
-from tests.simulation.world import World
+from tests.simulation.manifests import INTERVAL, OPT_OUT, custom, tenant
+from tests.simulation.test_guards import IN_SHOP, NEW, OLD, SHOP, TEAM, WIDGETS, A, B, deleted, owner
+from tests.simulation.world import ROOT, World
 
 
 @contextlib.contextmanager
@@ -74,3 +74,19 @@ def test_a_source_that_cannot_be_read_does_not_count_as_gone(code):
         world.run(INTERVAL)
         assert deleted(world, B)
         assert owner(world, A) == "new"
+
+
+@pytest.mark.parametrize("staying", [SHOP, WIDGETS], ids=["the CRD leaves", "the Namespace leaves"])
+@pytest.mark.parametrize("hidden_by", ["a starting server", "a gateway's 404"])
+def test_contents_that_opt_out_are_not_overlooked(world, staying, hidden_by):
+    world.commit(root=[SHOP, WIDGETS, custom("Widget", "w", "shop", OPT_OUT)])
+    world.commit(root=[SHOP, WIDGETS])
+    if hidden_by == "a starting server":
+        world.api.restart(starting_for=20)
+        world.commit(root=[staying])
+    else:
+        with refusing(world, 404, "GET", "/widgets"):
+            world.commit(root=[staying])
+    world.run(INTERVAL)
+    assert deleted(world)
+    assert "opts out" in world.condition(ROOT, "PruneDeferred")["message"]

@@ -41,7 +41,8 @@ async def opted_out_contents(client: TenantClient, container: Container) -> list
         try:
             items = await client.list_all(resource, namespace, selector=OWNER_NAME, metadata_only=True)
         except ApiError as error:
-            if error.code not in (403, 404, 405):
+            # A 404 with no reason may be that of a gateway which has lost its way to the server.
+            if error.code not in (403, 405) and error.reason != "NotFound":
                 raise
             return
         found.extend(

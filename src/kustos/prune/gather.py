@@ -11,6 +11,7 @@ from kustos.api.prune_record import Cause, Deferral, Position, PruneRecord, prun
 from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
 from kustos.api.sources import Artifact
 from kustos.apply.contents import opted_out_contents
+from kustos.apply.server import require_ready_server
 from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError
@@ -193,9 +194,12 @@ async def _contents(
             continue
         try:
             if not refreshed:
+                await require_ready_server(client)
                 await client.discovery.refresh()
                 refreshed = True
-            contents[each.ref] = Contents(opted_out=await opted_out_contents(client, each.container))
+            opted_out = await opted_out_contents(client, each.container)
+            await require_ready_server(client)  # One that has restarted meanwhile hides kinds, and denies lists.
+            contents[each.ref] = Contents(opted_out=opted_out)
         except KubeError as error:
             contents[each.ref] = Contents(unknown=str(error))
     return contents
