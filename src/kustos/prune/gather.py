@@ -81,7 +81,7 @@ class FactFinder:
             return Gathered(facts, Stale())
         stale = stale or await StaleReader(client, self.options.concurrency).read(entries)
         if self._routes and stale.candidates:
-            await self._routes.identify(cluster_of(ks))
+            await self._routes.identify(cluster_of(ks), client)
         is_local = LOCAL in self._kustomizations.names_of(cluster_of(ks))
         record = prune_record(ks)
         deferrals = record.by_object()

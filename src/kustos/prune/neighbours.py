@@ -14,6 +14,7 @@ from kustos.api.meta import Key
 from kustos.api.prune_record import Cause, Deferral, Position, deferred_entries, prune_record, short_hash
 from kustos.api.refs import NAMESPACE_KIND, ObjectRef
 from kustos.apply.contents import containers_of
+from kustos.apply.server import require_ready_server
 from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import ApiError
@@ -43,6 +44,7 @@ class Neighbours:
         self._rights: dict[tuple[str, str, str, Resource, Key], bool] = {}
         # The kubeconfigs through which a question got no answer.
         self._silent: set[str] = set()
+        self._trusts_server = False
 
     async def powerless(self, refs: Iterable[ObjectRef]) -> set[Key]:
         """Returns the Kustomizations that track some of these objects, and could apply none of those."""
@@ -157,7 +159,14 @@ class Neighbours:
         if confined_to(ks) and ref.namespace != confined_to(ks):
             return False
         resource = self._client.discovery.known(*ref.group_kind)
-        return resource is None or await self._may(ks, "patch", resource, ref.key)
+        if resource is None or await self._may(ks, "patch", resource, ref.key):
+            return True
+        if self._trusts_server:
+            return False
+        # A server that is away or starting gives nobody a right, so a first no is asked again once it is seen ready.
+        await require_ready_server(self._client)
+        self._trusts_server, self._rights, self._silent = True, {}, set()
+        return await self._may(ks, "patch", resource, ref.key)
 
     async def _may(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool:
         user, cluster = ks.user(self._default_account), cluster_of(ks)

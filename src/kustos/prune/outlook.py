@@ -9,6 +9,7 @@ from kustos.api.meta import Key
 from kustos.api.prune_record import FilesSeen, Position
 from kustos.api.refs import ObjectRef
 from kustos.api.sources import Artifact
+from kustos.kube.client import TenantClient
 from kustos.kube.resource import Resource
 
 
@@ -66,8 +67,8 @@ class Lookahead(Protocol):
 class Routes(Protocol):
     """The kubeconfigs of other Kustomizations, which only the controller can use."""
 
-    async def identify(self, cluster: str) -> None:
-        """Tells the cache of Kustomizations which references lead to the same cluster as this one."""
+    async def identify(self, cluster: str, client: TenantClient) -> None:
+        """Tells the cache of Kustomizations which references lead to the same cluster as this one and its client."""
 
     async def may(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool | None:
         """Asks for a right through a Kustomization's own kubeconfig. None if that leads to no answer."""

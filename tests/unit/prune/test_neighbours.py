@@ -46,6 +46,9 @@ class Client:
             raise ApiError(self.refusal, b"")
         return (self.account, verb, *key) in self.rights
 
+    async def request(self, method, path, **_):
+        assert path == "/readyz"
+
     async def find(self, resource, key, metadata_only):
         uid = self.uids_by_group.get(resource.group)
         return uid and {"metadata": {"uid": uid}}

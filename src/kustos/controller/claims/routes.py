@@ -7,6 +7,7 @@ nothing can be shown, the clusters count as different.
 """
 
 import asyncio
+import contextlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Set
 from typing import NamedTuple, TypeVar
@@ -18,9 +19,11 @@ from kustos.api.errors import ReconcileError
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
 from kustos.apply.batch import for_each
-from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
+from kustos.apply.server import require_ready_server
+from kustos.cache.kustomizations import LOCAL, KustomizationCache
 from kustos.controller.inputs.clusters import ClusterConnection, Clusters
-from kustos.kube.errors import KubeError
+from kustos.kube.client import TenantClient
+from kustos.kube.errors import KubeError, is_outage
 from kustos.kube.resource import NAMESPACES, Resource
 
 # A kubeconfig can be edited to lead elsewhere, and nothing tells us.
@@ -52,7 +55,7 @@ class ClusterRoutes:
         self._uids: dict[str, str | None] = {}
         self._expires_at = 0.0
 
-    async def identify(self, cluster: str) -> None:
+    async def identify(self, cluster: str, client: TenantClient) -> None:
         """Brings the aliases of one reference up to date, and asks only the servers that may be that cluster.
 
         That takes no request while no Kustomization has a `kubeConfig`.
@@ -70,8 +73,12 @@ class ClusterRoutes:
         if len(names) == 1:
             self._kustomizations.set_aliases([names])
             return
-        unread = sorted(names - uids.keys())
-        uids.update(zip(unread, await asyncio.gather(*(self._read_uid(users[name]) for name in unread)), strict=True))
+        read = await self._read_uids({name: users[name] for name in sorted(names - uids.keys())})
+        if silent := {name: users[name] for name, uid in read.items() if uid is None}:
+            # If this very cluster is away, their silence must not be remembered as a sign of another.
+            await require_ready_server(client)
+            read |= await self._read_uids(silent)
+        uids.update(read)
         self._kustomizations.set_aliases(_clusters({name: routes[name] for name in names}, uids))
 
     async def may(self, ks: Kustomization, verb: str, resource: Resource, key: Key) -> bool | None:
@@ -79,45 +86,40 @@ class ClusterRoutes:
         return await self._ask(ks, lambda cluster: cluster.client.may(verb, resource, key))
 
     async def _read_routes(self, users: Mapping[str, Kustomization | None]) -> None:
-        async def from_secret(ks: Kustomization) -> None:
-            try:
-                async with self._clusters.connect(ks) as cluster:
-                    self._routes[cluster_of(ks)] = await _route_of(cluster)
-            except ReconcileError as error:
-                if error.transient:
-                    raise
-                self._routes[cluster_of(ks)] = None
-
-        async def from_elsewhere(name: str) -> None:
+        async def read(name: str) -> None:
             self._routes[name] = await self._ask(users[name], _route_of)
 
-        new = (ks for name, ks in users.items() if ks and name not in self._routes)
-        await for_each([ks for ks in new if _has_secret(ks)], from_secret, SECRETS_AT_ONCE)
-        await asyncio.gather(*(from_elsewhere(name) for name in users if name not in self._routes))
+        new = (name for name, ks in users.items() if _has_secret(ks) and name not in self._routes)
+        await for_each(list(new), read, SECRETS_AT_ONCE)
+        await asyncio.gather(*(read(name) for name in users if name not in self._routes))
 
-    async def _read_uid(self, ks: Kustomization | None) -> str | None:
+    async def _read_uids(self, users: Mapping[str, Kustomization | None]) -> dict[str, str | None]:
         async def read(cluster: ClusterConnection) -> str:
             namespace = await cluster.client.impersonating("").get(
                 NAMESPACES, Key("", "kube-system"), metadata_only=True
             )
             return str(namespace["metadata"].get("uid", ""))
 
-        return await self._ask(ks, read)
+        return dict(zip(users, await asyncio.gather(*(self._ask(ks, read) for ks in users.values())), strict=True))
 
     async def _ask(self, ks: Kustomization | None, question: Callable[[ClusterConnection], Awaitable[T]]) -> T | None:
-        """Asks the cluster of a Kustomization, or with none, the controller's own."""
+        """Asks the cluster of a Kustomization, or with none, the controller's own.
+
+        Raises if the controller's own server fails to serve the kubeconfig's Secret, which no tenant can bring about.
+        """
         try:
-            async with asyncio.timeout(PATIENCE):
-                if ks is None:
-                    return await question(self._clusters.own())
-                async with self._clusters.connect(ks) as cluster:
+            async with asyncio.timeout(None if _has_secret(ks) else PATIENCE):
+                connecting = self._clusters.connect(ks) if ks else contextlib.nullcontext(self._clusters.own())
+                async with connecting as cluster, asyncio.timeout(PATIENCE):
                     return await question(cluster)
-        except (ReconcileError, KubeError, TimeoutError):
+        except (ReconcileError, KubeError, TimeoutError) as error:
+            if isinstance(error, ReconcileError) and _has_secret(ks) and is_outage(error):
+                raise
             return None
 
 
-def _has_secret(ks: Kustomization) -> bool:
-    return bool(ks.spec.kube_config and ks.spec.kube_config.secret_ref)
+def _has_secret(ks: Kustomization | None) -> bool:
+    return bool(ks and ks.spec.kube_config and ks.spec.kube_config.secret_ref)
 
 
 async def _route_of(cluster: ClusterConnection) -> _Route:
