@@ -13,7 +13,7 @@ from kustos.apply.contents import container_of
 from kustos.apply.order import sort_key
 from kustos.apply.server import is_server_ready
 from kustos.kube.client import TenantClient
-from kustos.kube.errors import ApiError, KubeError, NoSuchKind, has_code
+from kustos.kube.errors import ApiError, KubeError, NoSuchKind, has_code, is_outage
 from kustos.kube.resource import CRDS, NAMESPACES, Resource
 from kustos.prune.facts import Candidate
 from kustos.prune.failures import Failure, Failures
@@ -70,7 +70,7 @@ async def is_same_object(client: TenantClient, candidate: Candidate, ref: Object
     try:
         live = resource and await client.find(resource, own.key, metadata_only=True)
     except KubeError as error:
-        if error.transient:
+        if is_outage(error):
             raise
         return False
     return bool(live and live["metadata"]["uid"] == candidate.uid)

@@ -50,6 +50,8 @@ class Client:
         assert path == "/readyz"
 
     async def find(self, resource, key, metadata_only):
+        if self.refusal:
+            raise ApiError(self.refusal, b"")
         uid = self.uids_by_group.get(resource.group)
         return uid and {"metadata": {"uid": uid}}
 
@@ -100,6 +102,12 @@ async def test_one_that_tracks_objects_is_powerless_only_if_it_could_apply_none_
 async def test_a_failed_question_is_no_answer():
     with pytest.raises(ApiError):
         await claims(Want(TENANT, A.ref), refusal=503)
+
+
+@pytest.mark.parametrize("code", [401, 500, 503])
+async def test_a_failed_read_does_not_tell_an_object_from_its_namesake_in_another_group(code):
+    with pytest.raises(ApiError):
+        await claims(Want(SIBLING, ref("a", group="example.com")), refusal=code)
 
 
 async def test_one_question_answers_for_a_whole_kind():
