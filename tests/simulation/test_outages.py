@@ -90,3 +90,14 @@ def test_contents_that_opt_out_are_not_overlooked(world, staying, hidden_by):
     world.run(INTERVAL)
     assert deleted(world)
     assert "opts out" in world.condition(ROOT, "PruneDeferred")["message"]
+
+
+def test_an_object_moves_to_a_new_child_that_a_starting_server_has_denied(world):
+    world.commit(root=[OLD], old=[A, B])
+    world.api.restart(starting_for=10)
+    with refusing(world, 403, "PATCH", "/kustomizations/new"):
+        world.publish({"root": [OLD, NEW], "old": [], "new": [A]})
+        world.run(10)
+    world.run(INTERVAL)
+    assert deleted(world, B)
+    assert owner(world, A) == "new"

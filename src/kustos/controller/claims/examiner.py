@@ -18,6 +18,7 @@ from kustos.api.prune_record import prune_record, short_hash
 from kustos.api.refs import KUSTOMIZATION_KIND
 from kustos.api.sources import Artifact
 from kustos.apply.confine import confine_object
+from kustos.apply.server import require_ready_server
 from kustos.artifacts import ArtifactStore, Unpacked
 from kustos.cache.kustomizations import LOCAL, child_keys, cluster_of
 from kustos.controller.cache.peers import Peers
@@ -172,7 +173,12 @@ class Examiner:
         # Rendering it reads Secrets of its namespace as the controller. That is allowed only if it can come to exist.
         try:
             async with self._clusters.connect(parent) as cluster:
-                await cluster.client.dry_run_apply(KUSTOMIZATIONS, child.key, desired.body, manager=FIELD_MANAGER)
+                try:
+                    await cluster.client.dry_run_apply(KUSTOMIZATIONS, child.key, desired.body, manager=FIELD_MANAGER)
+                except KubeError as error:
+                    if has_code(error, 403):
+                        await require_ready_server(cluster.client)
+                    raise
         except KubeError as error:
             # The server looks for the namespace after it has checked the right, and a new one has nothing to read.
             if not is_missing(error):
