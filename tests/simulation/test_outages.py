@@ -1,9 +1,12 @@
 """An API server that fails, starts or lags behind makes a deletion wait, and changes no decision."""
 
+import asyncio
 import contextlib
 
 import pytest
 
+from kustos.api.names import REQUESTED_AT
+from kustos.prune.stale import StaleReader
 from tests.simulation.api_model import address_of, refusal
 from tests.simulation.connection import Faults
 from tests.simulation.manifests import INTERVAL, OPT_OUT, custom, tenant
@@ -101,3 +104,23 @@ def test_an_object_moves_to_a_new_child_that_a_starting_server_has_denied(world)
     world.run(INTERVAL)
     assert deleted(world, B)
     assert owner(world, A) == "new"
+
+
+def test_a_deferral_ends_if_the_new_owner_applies_while_the_old_one_is_looking(world, monkeypatch):
+    async def then_apply(reader, stale):
+        found = await read(reader, stale)
+        monkeypatch.setattr(StaleReader, "read", read)
+        world.edit(NEW, suspend=False)
+        await asyncio.sleep(1)
+        return found
+
+    read = StaleReader.read
+    world.api.put(NEW)
+    world.commit(root=[OLD], old=[A], new=[])
+    world.edit(NEW, suspend=True)
+    world.commit(old=[], new=[A])
+    world.run(INTERVAL)
+    monkeypatch.setattr(StaleReader, "read", then_apply)
+    world.edit(OLD, {REQUESTED_AT: "now"})
+    world.run(5)
+    assert (owner(world, A), world.deferral(OLD)) == ("new", None)

@@ -25,7 +25,7 @@ class WakeOn:
 
 
 class Wakeups:
-    """Holds one wait for each Kustomization, from the end of one reconciliation to the start of the next."""
+    """Holds one wait for each Kustomization, from the end of one reconciliation to the next."""
 
     def __init__(self, kustomizations: KustomizationCache, scheduler: Scheduler) -> None:
         self._kustomizations = kustomizations

@@ -67,7 +67,8 @@ class Worker:
         if ks is None or state is None:
             return NO_REQUEUE
         metrics.observe_queue_wait(work.waited)
-        self.wakeups.cancel(key)
+        if not state.retry.deferrals:  # A new owner may take an object after this reconciliation has read it.
+            self.wakeups.cancel(key)
         request = ReconcileRequest(ks, work, state, bool(self.kustomizations.other_users_of_source(ks, at_most=1)))
         if request.forced:
             state.verified.invalidate()  # Here, so that it holds even if this one ends before it applies.
@@ -132,8 +133,10 @@ class Worker:
             # Only the write itself can tell. The failure is then reported beside the inventory that is stored.
             outcome = Failed(error, outcome.pruned if isinstance(outcome, Succeeded | Failed | Waiting) else None)
             await report.finish(outcome, retry := self._retry(request, outcome))
-        if self.states.get(request.key) is request.state and (wake_on := _wake_on(outcome)):
-            self.wakeups.wait(request.key, wake_on)
+        if self.states.get(request.key) is request.state:
+            self.wakeups.cancel(request.key)
+            if wake_on := _wake_on(outcome):
+                self.wakeups.wait(request.key, wake_on)
         if isinstance(outcome, Waiting) and outcome.until:
             report.only_waits()
             return replace(retry, requeue=await outcome.until())
