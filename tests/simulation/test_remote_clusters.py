@@ -10,7 +10,7 @@ from kustos.api.names import REQUESTED_AT
 from kustos.controller.inputs import clusters
 from kustos.controller.reconciler.finalize import KUBECONFIG_WAIT
 from kustos.kube.client import Cluster
-from tests.simulation.api_model import Address, ApiModel, address_of
+from tests.simulation.api_model import Address, ApiModel, address_of, refusal
 from tests.simulation.connection import Connection, Faults
 from tests.simulation.history import seed_batches
 from tests.simulation.manifests import HOME, INTERVAL, config_map, kustomization
@@ -124,3 +124,30 @@ def test_a_kubeconfig_may_be_replaced_however_long_the_finalization_has_lasted(w
     world.approve(ROOT[0])
     world.run()
     assert (spoke.data(), world.live(ROOT[0])) == ({}, None)
+
+
+@pytest.mark.parametrize("code", [401, 503])
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_removed_child_keeps_its_kubeconfig_until_its_timeout(world, monkeypatch, code, comes_back):
+    def fail(_request):
+        raise refusal(code, "")
+
+    spoke = Spoke(world, monkeypatch)
+    secret = manifest(
+        "v1", "Secret", "own", {"data": world.live(Address("secrets", HOME, "one"))["data"]}, namespace=HOME
+    )
+    child = kustomization("one", kubeConfig={"secretRef": {"name": "own"}}, timeout="100s")
+    world.commit(root=[secret, child], one=[config_map("map-0")])
+    answer, spoke.api.answer = spoke.api.answer, fail
+    world.publish({"root": []})
+    world.run(45)
+    if comes_back:
+        spoke.api.answer = answer
+    else:
+        world.run(50)
+        assert world.live(secret)
+    world.run(3 * INTERVAL)
+    assert (world.live(secret), world.live(child)) == (None, None)
+    assert list(spoke.data()) == ([] if comes_back else ["map-0"])
+    warned = any("unable to prune" in each.message and "map-0" in each.message for each in world.events)
+    assert warned is not comes_back

@@ -10,6 +10,9 @@ from kustos.api.refs import NAMESPACE_KIND, RBAC_GROUP, ObjectRef
 from kustos.apply.contents import Container, containers_of
 from kustos.cache.kustomizations import LOCAL, cluster_of
 
+# A child whose deletes are denied keeps its account and Namespace for this long. Then those go without it.
+STUCK_CHILD_WAIT = 20.0
+
 
 def has_work_left(child: Kustomization) -> bool:
     """Whether a child is going to delete objects before it goes."""
@@ -18,12 +21,27 @@ def has_work_left(child: Kustomization) -> bool:
 
 def is_stuck(child: Kustomization) -> bool:
     """Whether a deleted child has tried, and all that is left are deletes that the server denies."""
+    return _has_only_failures_left(child) and not child.status.is_true(RECONCILING)
+
+
+def is_waited_for(child: Kustomization, waited: float) -> bool:
+    """Whether a parent that has waited for so many seconds still keeps what a leaving child needs."""
+    if not child.is_deleting:
+        return True  # A rule may yet keep it, and it must then be able to go on.
+    if not has_work_left(child):
+        return False
+    if waited < STUCK_CHILD_WAIT or not _has_only_failures_left(child):
+        return True
+    # An outage ends, but a remote cluster may be gone for good, and only time tells the two apart.
+    return not is_stuck(child) and (child.spec.kube_config is None or waited < child.timeout)
+
+
+def _has_only_failures_left(child: Kustomization) -> bool:
     ready = child.status.condition(READY)
     causes = {each.cause for each in prune_record(child).deferrals}
     failing = ready is not None and ready.reason in (Reason.PRUNE_FAILED, Reason.RECONCILIATION_FAILED)
     tried = failing and ready is not None and ready.observed_generation == child.metadata.generation
-    denied = tried and not child.status.is_true(RECONCILING)
-    return child.is_deleting and denied and causes <= {Cause.DELETE_FAILED, Cause.UNREADABLE}
+    return child.is_deleting and tried and causes <= {Cause.DELETE_FAILED, Cause.UNREADABLE}
 
 
 def objects_needed_by(

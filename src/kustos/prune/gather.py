@@ -15,7 +15,7 @@ from kustos.apply.server import require_ready_server
 from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError
-from kustos.prune.children import containers_used_by, has_work_left, is_stuck, objects_needed_by
+from kustos.prune.children import containers_used_by, is_waited_for, objects_needed_by
 from kustos.prune.facts import ByObject, Candidate, Contents, Guard, Other, PruneFacts
 from kustos.prune.neighbours import Neighbours
 from kustos.prune.outlook import Lookahead, Routes
@@ -65,7 +65,7 @@ class FactFinder:
         *,
         artifact: Artifact | None = None,
         kept: str = "",
-        wait_for_stuck_children: bool = True,
+        waited_for_children: float = 0.0,
         stale: Stale | None = None,
     ) -> Gathered:
         """Returns the facts about each entry of the inventory of `ks` that `listed`, the render of `artifact`, lacks.
@@ -118,12 +118,7 @@ class FactFinder:
                 outlook = replace(outlook, pending="a newer revision of this Kustomization cannot be built")
             leaving = self._leaving(ks, unclaimed, record)
             claims = await neighbours.claims(outlook, at_stake, earlier, left_after, leaving)
-            # One that has not been deleted yet may still be kept by a rule, and must then be able to go on.
-            working = [
-                each
-                for each in leaving
-                if not each.is_deleting or (has_work_left(each) and (wait_for_stuck_children or not is_stuck(each)))
-            ]
+            working = [each for each in leaving if is_waited_for(each, waited_for_children)]
             facts = replace(
                 facts,
                 claims=claims,

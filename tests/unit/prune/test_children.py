@@ -1,18 +1,19 @@
-import msgspec
 import pytest
+from msgspec.structs import replace
 
 from kustos.api.prune_record import Cause, Deferral, PruneRecord
 from kustos.api.refs import RBAC_GROUP
-from kustos.prune.children import containers_used_by, has_work_left, is_stuck, objects_needed_by
+from kustos.prune.children import containers_used_by, has_work_left, is_stuck, is_waited_for, objects_needed_by
 from tests.unit.prune.builders import kustomization, ref
 
 HOME = ref("team", "", "Namespace")
 ACCOUNT = ref("deployer", kind="ServiceAccount")
+REMOTE = {"kubeConfig": {"secretRef": {"name": "spoke"}}}
 
 
 def test_only_a_child_that_is_going_to_delete_has_work_left():
     child = kustomization("child")
-    finalized = msgspec.structs.replace(child, metadata=msgspec.structs.replace(child.metadata, finalizers=()))
+    finalized = replace(child, metadata=replace(child.metadata, finalizers=()))
     idle = finalized, kustomization("child", prune=False), kustomization("child", suspend=True)
     assert has_work_left(child)
     assert not any(map(has_work_left, idle))
@@ -35,6 +36,30 @@ def test_a_child_is_stuck_once_only_failures_are_left(deleted, reason, generatio
     record = PruneRecord(deferrals=tuple(Deferral(each, ("object",)) for each in causes))
     ready = reason and {"reason": reason, "observedGeneration": generation}
     assert is_stuck(kustomization("child", deleted=deleted, record=record, ready=ready)) is stuck
+
+
+@pytest.mark.parametrize(
+    ("fields", "failure", "waited", "expected"),
+    [
+        ({"deleted": False, "prune": False}, "denial", 1000, True),
+        ({"prune": False}, None, 0, False),
+        (REMOTE, None, 1000, True),
+        ({}, "denial", 19, True),
+        ({}, "denial", 20, False),
+        (REMOTE, "denial", 20, False),
+        ({}, "outage", 1000, True),
+        (REMOTE, "outage", 59, True),
+        (REMOTE, "outage", 60, False),
+    ],
+)
+def test_how_long_a_parent_waits_for_a_child(fields, failure, waited, expected):
+    ready = failure and {"reason": "PruneFailed", "observedGeneration": 2}
+    child = kustomization("child", ready=ready, timeout="60s", **{"deleted": True} | fields)
+    if failure == "outage":
+        (failed,) = child.status.conditions
+        conditions = failed, replace(failed, type="Reconciling", status="True")
+        child = replace(child, status=replace(child.status, conditions=conditions))
+    assert is_waited_for(child, waited) is expected
 
 
 @pytest.mark.parametrize(

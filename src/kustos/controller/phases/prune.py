@@ -31,8 +31,6 @@ from kustos.prune.outlook import Outlook
 from kustos.prune.rules import decide
 from kustos.scheduler import Priority, Scheduler, WorkItem
 
-# A child whose deletes are denied keeps its account and Namespace for this long. Then those go without it.
-STUCK_CHILD_WAIT = 20.0
 RELEASE_AFTER = 0.5
 
 
@@ -75,7 +73,7 @@ class PrunePhase:
             listed,
             artifact=(revision.in_place_of or revision.artifact) if revision else None,
             kept=revision.kept if revision else "",
-            wait_for_stuck_children=not children or deadlines.waited(Wait.CHILDREN) < STUCK_CHILD_WAIT,
+            waited_for_children=deadlines.waited(Wait.CHILDREN) if children else 0.0,
         )
         decision = decide(gathered.facts)
         if _is_held_on_its_way_out(ks, decision) and (successor := await self._lookahead.successor_lists(ks)):
