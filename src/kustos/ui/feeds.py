@@ -67,7 +67,8 @@ class Feeds:
                     except KubeError as error:
                         self._failures[kind] = error
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), RETRY_SECONDS)
+                    async with asyncio.timeout(RETRY_SECONDS):
+                        await self._news.wait()
 
     async def _extend(self, kind: GroupKind, group: asyncio.TaskGroup) -> None:
         watched = {namespace for each, namespace in self._watchers if each == kind}

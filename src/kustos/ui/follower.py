@@ -44,7 +44,8 @@ class Follower:
                 # A large Kustomization that never rests must not keep the API server busy.
                 await asyncio.sleep(max(SHORTEST_PAUSE, 2 * spent))
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._stale.wait(), POLL_SECONDS)
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await self._stale.wait()
         finally:
             for task in self._watches.values():
                 task.cancel()

@@ -158,7 +158,8 @@ class _Page:
                 await _send(socket, {"type": "rows", **self._board.take(subscription), "status": status})
                 await asyncio.sleep(BATCH_SECONDS)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(subscription.stale.wait(), STATUS_SECONDS)
+                    async with asyncio.timeout(STATUS_SECONDS):
+                        await subscription.stale.wait()
 
     async def _send_details(self, socket: web.WebSocketResponse, key: Key) -> None:
         """Begins anew after the API server has been away, so that nothing waits on a dead connection."""

@@ -16,6 +16,7 @@ async def test_a_sleep_of_the_machine_is_a_gap_although_no_request_has_failed(mo
     monkeypatch.setattr("kustos.ui.pulse.time", SimpleNamespace(time=lambda: later))
     assert pulse.problem
     recovery, asking = asyncio.create_task(pulse.recovery()), asyncio.create_task(pulse.run())
-    await asyncio.wait_for(recovery, 60)
+    async with asyncio.timeout(60):
+        await recovery
     asking.cancel()
     assert not pulse.problem

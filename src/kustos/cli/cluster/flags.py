@@ -106,8 +106,12 @@ def _completions(ctx: click.Context, prefix: str, ask: Callable[["Session"], Awa
     """
     import asyncio
 
+    async def ask_briefly(session: "Session") -> list[str]:
+        async with asyncio.timeout(COMPLETION_TIMEOUT):
+            return await ask(session)
+
     try:
-        found = _target_of(ctx.params).run(lambda session: asyncio.wait_for(ask(session), COMPLETION_TIMEOUT))
+        found = _target_of(ctx.params).run(ask_briefly)
     except (click.ClickException, TimeoutError):
         return []
     return [name for name in found if name.startswith(prefix)]

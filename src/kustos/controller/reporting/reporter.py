@@ -145,7 +145,8 @@ class Reporter:
 
         async def show() -> None:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(done.wait(), SLOW_BUILD)
+                async with asyncio.timeout(SLOW_BUILD):
+                    await done.wait()
             if not done.is_set():
                 self._mark_progress(self._activity)
                 with contextlib.suppress(KubeError, ReconcileError, Superseded, Gone):  # The next write reports it.
