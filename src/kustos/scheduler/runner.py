@@ -20,6 +20,10 @@ from kustos.scheduler.schedule import Priority, Requeue, Schedule, State, Taken
 TICK = 5.0
 STUCK_AFTER = 600.0
 CRASH_RETRY = Requeue(30.0)
+# Each request of an urgent reconciliation waits at the API server behind those of the other workers. So while one is
+# under way, routine work starts only on this many workers, unless it has been in the queue for `HEAD_START`.
+WORKERS_BESIDE_URGENT = 4
+HEAD_START = 1.0
 
 _log = structlog.get_logger()
 
@@ -85,7 +89,7 @@ class WorkItem:
             self._absences -= away
             task = asyncio.current_task()
             if not (self._holding or self._absences or (task and task.cancelling())):
-                await self._scheduler.resume(self.priority)
+                await self._scheduler.resume(self)
                 self._holding = True
                 if self._absences:  # An enclosing block has given up the worker meanwhile.
                     self.release()
@@ -113,7 +117,7 @@ class WorkItem:
     def release(self) -> None:
         if self._holding:
             self._holding = False
-            self._scheduler.free_worker()
+            self._scheduler.free_worker(self)
 
 
 class Scheduler:
@@ -131,6 +135,8 @@ class Scheduler:
         self._work = work
         self._workers = workers
         self._running: dict[Key, tuple[WorkItem, asyncio.Task[None]]] = {}
+        # Those that are urgent, until they first give up their worker.
+        self._urgent: set[WorkItem] = set()
         self._resuming: deque[asyncio.Future[None]] = deque()
         self._wake = asyncio.Event()
         self._draining = False
@@ -165,6 +171,8 @@ class Scheduler:
                 self._wake.clear()
                 next_timer = self.schedule.fire_timers()
                 self._start_workers()
+                if self.busy_workers < self._workers and not self._draining:
+                    next_timer = min(next_timer, self.schedule.longest_queued_at() + HEAD_START)
                 tick = self._loop.call_at(min(next_timer, self._loop.time() + TICK), self._wake.set)
                 try:
                     await self._wake.wait()
@@ -184,19 +192,20 @@ class Scheduler:
         if self._running:
             await asyncio.wait([task for _, task in self._running.values()], timeout=timeout)
 
-    def free_worker(self) -> None:
+    def free_worker(self, item: WorkItem) -> None:
+        self._urgent.discard(item)
         self.busy_workers -= 1
         self._wake.set()
 
-    async def resume(self, priority: Priority) -> None:
+    async def resume(self, item: WorkItem) -> None:
         granted = self._loop.create_future()
-        (self._resuming.appendleft if priority is Priority.REQUEST else self._resuming.append)(granted)
+        (self._resuming.appendleft if item.priority is Priority.REQUEST else self._resuming.append)(granted)
         self._wake.set()
         try:
             await granted
         except asyncio.CancelledError:
             if not granted.cancelled():
-                self.free_worker()
+                self.free_worker(item)
             raise
 
     def _start_workers(self) -> None:
@@ -208,14 +217,19 @@ class Scheduler:
                 if granted.cancelled():
                     continue
                 granted.set_result(None)
-            elif not self._draining and (taken := self.schedule.take()):
+            elif not self._draining and (taken := self.schedule.take(routine_after=self._head_start())):
                 item = WorkItem(self, taken)
+                if item.priority.is_urgent:
+                    self._urgent.add(item)
                 self._running[item.key] = item, asyncio.create_task(self._perform(item))
             else:
                 return
             self.busy_workers += 1
         if not self._resuming and not self.schedule.depth():
             self._progressed_at = self._loop.time()
+
+    def _head_start(self) -> float:
+        return HEAD_START if self._urgent and self.busy_workers >= WORKERS_BESIDE_URGENT else 0
 
     async def _perform(self, item: WorkItem) -> None:
         following = CRASH_RETRY

@@ -34,6 +34,11 @@ class Priority(enum.IntEnum):
     REVISION = 2
     INTERVAL = 3
 
+    @property
+    def is_urgent(self) -> bool:
+        """Whether something has changed or someone waits. The rest is routine."""
+        return self <= Priority.CHANGE
+
 
 class Requeue(NamedTuple):
     """When to run again if nothing happens before."""
@@ -124,11 +129,21 @@ class Schedule:
                 self._enqueue(key, entry, entry.priority, TIMER)
         return self._timers[0][0] if self._timers else math.inf
 
-    def take(self) -> Taken | None:
-        lanes = [lane for lane in self._lanes if lane]
+    def longest_queued_at(self) -> float:
+        """Returns since when the queue's oldest key has been in it, or infinity if it is empty."""
+        return min((_first_queued_at(lane) for lane in self._lanes if lane), default=math.inf)
+
+    def take(self, *, routine_after: float = 0.0) -> Taken | None:
+        """Returns the next key. A routine one must have been in the queue for `routine_after` seconds."""
+        now = self._clock()
+        lanes = [
+            lane
+            for priority, lane in zip(Priority, self._lanes, strict=True)
+            if lane and (priority.is_urgent or _first_queued_at(lane) + routine_after <= now)
+        ]
         if not lanes:
             return None
-        now, lane = self._clock(), lanes[0]
+        lane = lanes[0]
         self._turns += 1
         if self._turns % AGEING_TURN == 0:
             oldest = min(lanes, key=_first_queued_at)

@@ -2,9 +2,11 @@
 
 import asyncio
 
+import pytest
+
 from kustos.api.meta import Key
 from kustos.scheduler import NO_REQUEUE, Interrupted, Priority, Scheduler
-from kustos.scheduler.runner import CRASH_RETRY, STUCK_AFTER
+from kustos.scheduler.runner import CRASH_RETRY, HEAD_START, STUCK_AFTER
 from tests.support.virtual_time import run_virtually
 
 
@@ -100,3 +102,72 @@ def test_it_is_unhealthy_only_when_queued_work_cannot_start():
 
     assert play(hang, "a", STUCK_AFTER * 2)[0]
     assert not play(hang, "ab", STUCK_AFTER * 2)[0]
+
+
+def starts_beside(priority, work):
+    """Returns when each of ten long routine runs began, which were queued just after one of `priority`."""
+
+    async def main():
+        began, loop = [], asyncio.get_running_loop()
+
+        async def run(item):
+            if item.key.name == "first":
+                await work(item)
+            else:
+                began.append(round(loop.time(), 1))
+                await asyncio.sleep(30)
+            return NO_REQUEUE
+
+        scheduler = Scheduler(run, workers=20)
+        task = asyncio.create_task(scheduler.run())
+        scheduler.trigger(Key("", "first"), priority)
+        for number in range(10):
+            scheduler.trigger(Key("", str(number)), Priority.REVISION)
+        await asyncio.sleep(20)
+        task.cancel()
+        await asyncio.wait([task])
+        return began
+
+    return run_virtually(main())
+
+
+async def works_briefly(item):
+    await asyncio.sleep(0.3)
+
+
+async def works_for_long(item):
+    await asyncio.sleep(60)
+
+
+async def works_and_then_waits(item):
+    async with item.release_worker(after=0.2):
+        await asyncio.sleep(60)
+
+
+@pytest.mark.parametrize(
+    ("priority", "work", "others_begin"),
+    [
+        (Priority.CHANGE, works_briefly, 0.3),
+        (Priority.REQUEST, works_briefly, 0.3),
+        (Priority.CHANGE, works_and_then_waits, 0.2),
+        (Priority.CHANGE, works_for_long, HEAD_START),
+        (Priority.REVISION, works_for_long, 0),
+    ],
+)
+def test_routine_work_gives_urgent_work_a_short_head_start(priority, work, others_begin):
+    assert starts_beside(priority, work) == [0] * 3 + [others_begin] * 7
+
+
+def test_urgent_work_takes_every_worker():
+    async def main():
+        scheduler = Scheduler(works_for_long, workers=20)
+        task = asyncio.create_task(scheduler.run())
+        for number in range(30):
+            scheduler.trigger(Key("", str(number)), Priority.CHANGE)
+        await asyncio.sleep(0.1)
+        busy = scheduler.busy_workers
+        task.cancel()
+        await asyncio.wait([task])
+        return busy
+
+    assert run_virtually(main()) == 20
