@@ -25,7 +25,7 @@ from kustos.controller.phases.prune import PrunePhase
 from kustos.controller.phases.render import RenderPhase
 from kustos.controller.phases.source import SourcePhase
 from kustos.controller.reconciler.policy import health_selectors_for, transforms_for
-from kustos.controller.reporting.status import inventory_of
+from kustos.controller.reporting.inventory import inventory_of
 from kustos.controller.settings import Settings
 from kustos.controller.waiting.health_waiter import Waiters
 from kustos.credentials import Credentials

@@ -107,7 +107,7 @@ class PrunePhase:
         deletions = Deletions(decision.delete)
         if any(not each.terminating for each in decision.delete):
             # The objects are still to be judged by the old position, should this reconciliation end here.
-            report.decided(next_record(record, gathered, deferred_by_entry(gathered, decision, {}), None))
+            report.inventory.decided(next_record(record, gathered, deferred_by_entry(gathered, decision, {}), None))
             writer = await report.write_ahead(cluster.client, {})
             deletions = await delete(writer, decision.delete, facts, masker, self._finder.options.concurrency)
 

@@ -123,9 +123,10 @@ class Worker:
 
     async def _conclude(self, request: ReconcileRequest, outcome: Outcome, report: Reporter) -> Retry:
         await self._note_files(request, outcome, report)
-        if _is_kept_from_applying(outcome, report) and not request.kustomization.is_deleting:
+        is_held_up = _is_kept_from_applying(outcome, report) and not request.kustomization.is_deleting
+        if is_held_up and (entries := entries_left_to(request.kustomization, self.kustomizations)):
             # Their old owner goes after its timeout, and they must not end up in no inventory.
-            report.takes_over(entries_left_to(request.kustomization, self.kustomizations))
+            report.inventory.add(entries)
         try:
             with tracing.span("report"):
                 await report.finish(outcome, retry := self._retry(request, outcome))
@@ -153,7 +154,7 @@ class Worker:
                 revision = report.revision or await self.reconciler.source.resolve(request)
             except ReconcileError:
                 return
-            report.saw_files(revision, await self.reconciler.render.files_digest(request, revision))
+            report.inventory.saw_files(await self.reconciler.render.files_digest(request, revision), revision.position)
 
     def _retry(self, request: ReconcileRequest, outcome: Outcome) -> Retry:
         jitter = random.uniform(-1, 1)

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from kustos.api.clock import Clock
@@ -32,7 +31,6 @@ from kustos.api.names import (
     WARNINGS_KEY,
     Reason,
 )
-from kustos.api.prune_record import PruneRecord, prune_record
 from kustos.api.sources import Artifact
 from kustos.apply.writer import Writer
 from kustos.controller.cache.seal import SEAL_KEY
@@ -56,19 +54,17 @@ from kustos.controller.model import (
 from kustos.controller.reporting import messages
 from kustos.controller.reporting.announcer import Announcer
 from kustos.controller.reporting.changes import ChangeRecorder
+from kustos.controller.reporting.inventory import InventoryDraft
 from kustos.controller.reporting.retry import Retry
-from kustos.controller.reporting.status import KustomizationWriter, NotSaved, StatusDraft, fit, inventory_of
+from kustos.controller.reporting.status import KustomizationWriter, NotSaved, StatusDraft, fit
 from kustos.controller.settings import Settings
 from kustos.events import Recorder
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError, is_outage
-from kustos.prune.gather import baseline_of
 from kustos.scheduler import NO_REQUEUE
 
 # A deferral in the normal course of a move is warned of only if it outlasts this many reconciliations.
 QUIET_DEFERRALS = 4
-# etcd takes 1.5 MiB unless it is set otherwise. The rest of the Kustomization needs some of that.
-LARGEST_INVENTORY = 1_450_000
 
 SLOW_BUILD = 10.0
 
@@ -98,7 +94,7 @@ class Reporter:
         self._clock = clock
         self._started = clock.monotonic()
         self._draft = StatusDraft(ks, clock)
-        self._record = prune_record(ks)
+        self.inventory = InventoryDraft(ks)
         self.changes = ChangeRecorder(ks, clock)
         self._artifact = Artifact(revision=ks.status.last_applied_revision if ks.is_deleting else "")
         self.revision: SourceRevision | None = None
@@ -107,9 +103,6 @@ class Reporter:
         # What it is doing with the revision. Empty until it is past the gates.
         self._activity = ""
         self._mutated = False
-        # None while it is as stored.
-        self._inventory: dict[str, str] | None = None
-        self._inventory_fits = True
         self._state.progress = Progress()
 
     @property
@@ -168,27 +161,22 @@ class Reporter:
         if self._activity:
             self._activity = "Detecting drift"
             self._draft.update(last_attempted_revision=desired.revision.name)
-            self.saw_files(desired.revision, desired.files_digest)
-
-    def saw_files(self, revision: SourceRevision, files_digest: str) -> None:
-        """Notes the digest of the Kustomization's files, by which its siblings tell whether a commit touched it."""
-        if files_digest:
-            self._record = self._record.seeing(files_digest, revision.position)
+            self.inventory.saw_files(desired.files_digest, desired.revision.position)
 
     async def write_ahead(self, client: TenantClient, entries: Mapping[str, str]) -> Writer:
         """Adds entries to the inventory, saves it, and only then returns the means to change objects."""
         self.require_current_spec()
         if entries:
-            self._inventory = self._current_inventory() | dict(entries)
+            self.inventory.add(entries)
         if not self._ks.is_deleting:
             self._mark_progress("Applying changes")
             self.changes.about_to_write()
             await self._save_ahead()
             self.require_current_spec()
-        elif self._record.children:
+        elif self.inventory.record.children:
             await self._save_ahead()
         self._mutated = True
-        return Writer(client, self._current_inventory())
+        return Writer(client, self.inventory.entries)
 
     def require_current_spec(self) -> None:
         """Raises Superseded if the spec or an extension has been edited since the reconciliation began."""
@@ -200,30 +188,21 @@ class Reporter:
         self.changes.applied(changes)
         if changes.complete:
             # Only now do objects that existed before enter the inventory.
-            self._inventory = self._current_inventory() | {ref.id: v for ref, v in changes.listed.items()}
+            self.inventory.add({ref.id: version for ref, version in changes.listed.items()})
         if changes.applied:
             lines = self._out.masker.mask("\n".join(map(str, changes.applied)))
             output = messages.change_log(lines, grouped=self._settings.group_change_log)
             self._out.log("info", "server-side apply completed", output=output, revision=self._artifact.revision)
             self.event(Reason.PROGRESSING, lines)
 
-    def takes_over(self, entries: Mapping[str, str]) -> None:
-        """Adds entries to the inventory whose objects it has not been able to apply yet."""
-        if entries:
-            self._inventory = self._current_inventory() | dict(entries)
-
     async def spend(self, annotation: str, value: str) -> None:
         """Removes an annotation that serves once, such as an approval."""
         await self._writer.remove_annotation(annotation, value)
 
-    def decided(self, record: PruneRecord) -> None:
-        """Takes the prune record as it must be stored before anything is deleted."""
-        self._record = replace(record, files=self._record.files)
-
     def pruned(self, pruned: Pruned) -> None:
-        self.decided(pruned.record)
+        self.inventory.decided(pruned.record)
+        self.inventory.reset(pruned.inventory)
         self.changes.pruned(pruned)
-        self._inventory, self._inventory_fits = dict(pruned.inventory), True
         for candidate, release in pruned.decision.release.items():
             self._out.log("info", f"{candidate.ref} is not pruned: {release.reason}")
         if pruned.warnings:
@@ -319,10 +298,8 @@ class Reporter:
 
     async def save(self, *, final: bool = False) -> None:
         """Writes the draft, if it differs from what is stored. An inventory that has proved too large is left out."""
-        draft, record = self._draft, self._record
-        stored = self._writer.latest.status.inventory
-        unchanged = self._inventory is None or not self._inventory_fits
-        draft.update(inventory=stored if unchanged else inventory_of(self._inventory or {}))
+        draft, record = self._draft, self.inventory.record
+        draft.update(inventory=self.inventory.to_store(self._writer.latest))
         if not self._request.needs_positions:
             record = replace(record, applied=None, files=None)
         draft.set_record(record, essential=bool(record.deferrals or (final and record.files)))
@@ -330,7 +307,7 @@ class Reporter:
         try:
             await self._writer.save(draft.status)
         except InventoryTooLarge:
-            self._inventory_fits = False
+            self.inventory.proved_too_large()
             raise
 
     # The outcomes
@@ -427,9 +404,6 @@ class Reporter:
     def _is_new_revision(self) -> bool:
         return self._artifact.revision != self._ks.status.last_applied_revision
 
-    def _current_inventory(self) -> dict[str, str]:
-        return self._ks.status.versions if self._inventory is None else self._inventory
-
     def _conclude(self, ready: bool, reason: Reason, message: str) -> None:
         self._draft.remove(RECONCILING, STALLED)
         self._draft.set(READY, ready, reason, message)
@@ -454,22 +428,17 @@ class Reporter:
             self._draft.add_to_history(self._desired.digest, reason, self.elapsed, metadata)
 
     async def _save_ahead(self) -> None:
-        limit = self._settings.prune_options.limit_for(self._ks)
-        if limit and limit.percent and not self._record.baseline:
-            # Or the entries that are added now would dilute the share after a crash.
-            self._record = replace(self._record, baseline=baseline_of(self._ks, self._record))
+        self.inventory.fix_baseline(self._settings.prune_options.limit_for(self._ks))
         try:
             await self.save()
         except InventoryTooLarge:
             # The old entries and the new ones do not fit together. If the new ones fit alone, they are stored
             # once the old ones are pruned, as upstream always does.
-            wanted = {each.ref.id: each.version for each in self._desired.objects} if self._desired else {}
-            nothing_to_prune = len(wanted) >= len(self._current_inventory())
-            if nothing_to_prune or len(msgspec.json.encode(inventory_of(wanted))) > LARGEST_INVENTORY:
+            if not self.inventory.fits_once_pruned(self._desired.objects if self._desired else ()):
                 raise
             await self.save()
         except NotSaved:
-            self._inventory = self._writer.latest.status.versions or None  # None of the new entries was applied.
+            self.inventory.revert(self._writer.latest)
             raise
 
     async def _save_outcome(self) -> None:

@@ -1,6 +1,6 @@
 """A draft of a Kustomization's status, and the writes of its status and metadata."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -9,14 +9,7 @@ from kustos.api.change_log import LOG_KEY, ChangeLog
 from kustos.api.clock import Clock
 from kustos.api.duration import format_duration
 from kustos.api.errors import InventoryTooLarge
-from kustos.api.kustomization import (
-    HISTORY_SIZE,
-    Inventory,
-    InventoryEntry,
-    Kustomization,
-    KustomizationStatus,
-    Snapshot,
-)
+from kustos.api.kustomization import HISTORY_SIZE, Kustomization, KustomizationStatus, Snapshot
 from kustos.api.meta import Condition, Json, timestamp, version_number
 from kustos.api.names import FINALIZER, READY, RECONCILING, STALLED, STATUS_MANAGER
 from kustos.api.pointer import pointer
@@ -46,10 +39,6 @@ def fit(message: str) -> str:
         return encoded.decode()
     start, end = (part.decode(errors="ignore") for part in (encoded[: LONGEST_MESSAGE - KEPT_END], encoded[-KEPT_END:]))
     return f"{start}... ({len(encoded) - LONGEST_MESSAGE} more bytes cut) ...{end}"
-
-
-def inventory_of(versions: Mapping[str, str]) -> Inventory:
-    return Inventory(tuple(InventoryEntry(*entry) for entry in versions.items()))
 
 
 class StatusDraft:
