@@ -43,6 +43,7 @@ class KustomizationCache:
         self.listeners: list[Listener] = []
         self._references = Index()
         self._holdings = Index()
+        self._children = Index()
         self._aliases: dict[str, Collection[str]] = {}
 
     def get(self, key: Key) -> Kustomization | None:
@@ -103,7 +104,8 @@ class KustomizationCache:
     def dropped_by(self, parent: Kustomization) -> list[Kustomization]:
         """Returns those that a parent may prune, and that its inventory no longer has."""
         tracked = set(child_keys(parent))
-        return [each for each in self.store.values() if _is_prunable_by(each, parent) and each.key not in tracked]
+        children = self._resolve(self._children[parent.key])
+        return [each for each in children if _is_prunable_by(each, parent) and each.key not in tracked]
 
     def deleting(self) -> list[Kustomization]:
         return self._resolve(self._references[_DELETING])
@@ -117,6 +119,8 @@ class KustomizationCache:
             self._references.update(key, _references(old), _references(new))
         if not (same_spec and old and new and old.status.inventory == new.status.inventory):
             self._holdings.update(key, _holdings(old), _holdings(new))
+        if not (old and new and old.metadata.labels == new.metadata.labels):
+            self._children.update(key, _parent(old), _parent(new))
         for listener in self.listeners:
             listener(key, old, new)
 
@@ -125,6 +129,11 @@ def _is_prunable_by(child: Kustomization, parent: Kustomization) -> bool:
     metadata = child.metadata
     marks = marks_of({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}})
     return owner_of(metadata.labels) == parent.key and not marks & OPTED_OUT
+
+
+def _parent(ks: Kustomization | None) -> Iterator[Key]:
+    if ks and (owner := owner_of(ks.metadata.labels)):
+        yield owner
 
 
 def _claim(cluster: str, entry_id: str) -> str:

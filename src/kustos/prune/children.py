@@ -21,7 +21,7 @@ def has_work_left(child: Kustomization) -> bool:
 
 def is_stuck(child: Kustomization) -> bool:
     """Whether a deleted child has tried, and all that is left are deletes that the server denies."""
-    return _has_only_failures_left(child) and not child.status.is_true(RECONCILING)
+    return _has_only_failures_left(child) and not _meets_an_outage(child)
 
 
 def is_waited_for(child: Kustomization, waited: float) -> bool:
@@ -33,7 +33,12 @@ def is_waited_for(child: Kustomization, waited: float) -> bool:
     if waited < STUCK_CHILD_WAIT or not _has_only_failures_left(child):
         return True
     # An outage ends, but a remote cluster may be gone for good, and only time tells the two apart.
-    return not is_stuck(child) and (child.spec.kube_config is None or waited < child.timeout)
+    return _meets_an_outage(child) and (child.spec.kube_config is None or waited < child.timeout)
+
+
+def _meets_an_outage(child: Kustomization) -> bool:
+    """Whether a deleted child's last attempt ended in a server's failure, as opposed to its refusal."""
+    return child.status.is_true(RECONCILING)
 
 
 def _has_only_failures_left(child: Kustomization) -> bool:
