@@ -1,5 +1,6 @@
 """The values of one reconciliation. Each is frozen, and is returned by exactly one phase."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from msgspec import Struct, field
@@ -128,6 +129,8 @@ class Pruned(Struct, frozen=True):
     warnings: Sequence[str] = ()
     wake_on: WakeOn | None = None
     error: Exception | None = None
+    # The seconds after which time alone ends one of the deferrals.
+    expires_in: float = math.inf
 
 
 class Health(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """What a child Kustomization needs in order to delete its own objects, once its parent deletes it."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from kustos.api.kustomization import Kustomization
@@ -24,16 +25,18 @@ def is_stuck(child: Kustomization) -> bool:
     return _has_only_failures_left(child) and not _meets_an_outage(child)
 
 
-def is_waited_for(child: Kustomization, waited: float) -> bool:
-    """Whether a parent that has waited for so many seconds still keeps what a leaving child needs."""
+def patience_for(child: Kustomization) -> float:
+    """Returns for how many seconds in all a parent keeps what a leaving child needs, as that child stands now."""
     if not child.is_deleting:
-        return True  # A rule may yet keep it, and it must then be able to go on.
+        return math.inf  # A rule may yet keep it, and it must then be able to go on.
     if not has_work_left(child):
-        return False
-    if waited < STUCK_CHILD_WAIT or not _has_only_failures_left(child):
-        return True
+        return 0
+    if not _has_only_failures_left(child):
+        return math.inf
+    if not _meets_an_outage(child):
+        return STUCK_CHILD_WAIT
     # An outage ends, but a remote cluster may be gone for good, and only time tells the two apart.
-    return _meets_an_outage(child) and (child.spec.kube_config is None or waited < child.timeout)
+    return max(STUCK_CHILD_WAIT, child.timeout) if child.spec.kube_config else math.inf
 
 
 def _meets_an_outage(child: Kustomization) -> bool:

@@ -15,7 +15,7 @@ from kustos.apply.server import require_ready_server
 from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError
-from kustos.prune.children import containers_used_by, is_waited_for, objects_needed_by
+from kustos.prune.children import containers_used_by, objects_needed_by, patience_for
 from kustos.prune.facts import ByObject, Candidate, Contents, Guard, Other, PruneFacts
 from kustos.prune.neighbours import Neighbours
 from kustos.prune.outlook import Lookahead, Routes
@@ -118,7 +118,7 @@ class FactFinder:
                 outlook = replace(outlook, pending="a newer revision of this Kustomization cannot be built")
             leaving = self._leaving(ks, unclaimed, record)
             claims = await neighbours.claims(outlook, at_stake, earlier, left_after, leaving)
-            working = [each for each in leaving if is_waited_for(each, waited_for_children)]
+            working = [each for each in leaving if waited_for_children < patience_for(each)]
             facts = replace(
                 facts,
                 claims=claims,

@@ -2,9 +2,13 @@
 
 import json
 
-from tests.cluster.deletion.helpers import siblings, wait_deferred
+import pytest
+
+from tests.cluster.deletion.helpers import applied_by_parent, is_alive, siblings, wait_deferred
 from tests.cluster.guarantees.helpers import config_maps, owner, uid
 from tests.support.archives import write_files
+from tests.support.controller import with_constants
+from tests.support.fault_proxy import FaultProxy
 from tests.support.kustomization import KIND
 from tests.support.manifests import config_map, secret
 from tests.support.remotes import http_server
@@ -68,3 +72,40 @@ def test_a_finalization_ends_although_what_it_waits_for_never_comes(flux, api, a
     taker.patch(suspend=False)
     taker.wait_ready()
     assert (uid(api, "a"), owner(api, "a")) == (before, "taker")
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_removed_child_of_a_failing_cluster_keeps_its_kubeconfig_until_its_timeout(
+    flux, api, remote_api, tmp_path, comes_back
+):
+    waits = {
+        "kustos.api.kustomization.SHORTEST_TIMEOUT": 1,
+        "kustos.prune.children.STUCK_CHILD_WAIT": 0,
+        "kustos.controller.reconciler.finalize.KUBECONFIG_WAIT": 1,
+    }
+    flux.start_controller(program=with_constants(waits))
+    with FaultProxy(remote_api.plane, tmp_path) as far:
+        source, reference = flux.source(), {"secretRef": {"name": "far"}}
+        timing = {"timeout": "5m" if comes_back else "5s", "retryInterval": "1s"}
+        child = flux.manifest(source, name="child", path="child", kubeConfig=reference, **timing)
+        source.commit(
+            config_maps("a", folder="parent")
+            | {"parent/child.yaml": [secret("far", {"value": far.kubeconfig.read_text()}), child]}
+            | config_maps("workload", folder="child")
+        )
+        (parent,) = siblings(flux, source, "parent")
+        child = applied_by_parent(api, "child", source)
+        child.wait_ready()
+        with far.refuse(500):
+            source.update({"parent/child.yaml": None})
+            child.wait_reason("ProgressingWithRetry", "Deleting its objects", condition="Reconciling")
+            if comes_back:
+                parent.reconcile()
+                wait_deferred(parent, "NeededByChild", "Secret")
+                assert is_alive(api, "Secret", "far")
+            else:
+                api.wait_gone(KIND, "child")
+                child.wait_event("unable to prune objects")
+        api.wait_gone(KIND, "child")
+        api.wait_gone("Secret", "far")
+    assert remote_api.names("ConfigMap") == (set() if comes_back else {"workload"})

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from kustos.api.prune_record import Cause, Deferral, PruneRecord
 from kustos.api.refs import RBAC_GROUP
-from kustos.prune.children import containers_used_by, has_work_left, is_stuck, is_waited_for, objects_needed_by
+from kustos.prune.children import containers_used_by, has_work_left, is_stuck, objects_needed_by, patience_for
 from tests.unit.prune.builders import kustomization, ref
 
 HOME = ref("team", "", "Namespace")
@@ -59,7 +59,7 @@ def test_how_long_a_parent_waits_for_a_child(fields, failure, waited, expected):
         (failed,) = child.status.conditions
         conditions = failed, replace(failed, type="Reconciling", status="True")
         child = replace(child, status=replace(child.status, conditions=conditions))
-    assert is_waited_for(child, waited) is expected
+    assert (waited < patience_for(child)) is expected
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from kustos.api.meta import Key
 from kustos.api.names import READY
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.cache.store import Index
+from kustos.prune.children import patience_for
 from kustos.scheduler import Priority, Scheduler
 
 
@@ -62,4 +63,5 @@ def _standing(ks: Kustomization | None) -> object:
         return None
     status, ready = ks.status, ks.status.condition(READY)
     progress = status.observed_generation, status.last_applied_revision, ready and ready.status
-    return ks.metadata.uid, ks.metadata.generation, ks.metadata.finalizers, progress, status.inventory
+    patience = patience_for(ks)  # How a deleted one fails decides for how long it is waited for.
+    return ks.metadata.uid, ks.metadata.generation, ks.metadata.finalizers, progress, status.inventory, patience

@@ -1,6 +1,7 @@
 """Prunes what the inventory has and the render has not: gathers the facts, decides, and carries the decision out."""
 
 import contextlib
+import math
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,7 @@ from kustos.controller.model import DesiredState, Pruned, ReconcileRequest, Sour
 from kustos.controller.reporting.reporter import QUIET_DEFERRALS, Reporter
 from kustos.kube.errors import KubeError
 from kustos.prune.aftermath import deferred_by_entry, next_baseline, next_record
+from kustos.prune.children import patience_for
 from kustos.prune.decision import Defer, PruneDecision
 from kustos.prune.execute import Deletions, delete, opt_out, relabel
 from kustos.prune.failures import as_error
@@ -129,7 +131,16 @@ class PrunePhase:
             _warnings(gathered, decision),
             wake_on,
             _error(ks, gathered, decision, deletions),
+            self._patience_left_for_children(request, gathered),
         )
+
+    def _patience_left_for_children(self, request: ReconcileRequest, gathered: Gathered) -> float:
+        keys = {each.key for others in gathered.facts.needed_by.values() for each in others}
+        if not keys:
+            return math.inf
+        children = (self._peers.kustomizations.get(key) for key in keys)
+        patience = min((patience_for(each) for each in children if each), default=math.inf)
+        return max(patience - request.state.deadlines.waited(Wait.CHILDREN), 0)
 
     def _with_baseline(
         self,

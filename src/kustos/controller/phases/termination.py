@@ -25,7 +25,9 @@ class TerminationPhase:
             return None
         waited = deadlines.waited(Wait.TERMINATION)
         overdue = waited >= ALERT_AFTER
-        seconds = ks.timeout if overdue and not (pruned and pruned.deferred) else ALERT_AFTER
+        seconds = ks.timeout if overdue else ALERT_AFTER
+        if pruned and pruned.deferred:
+            seconds = min(ALERT_AFTER, pruned.expires_in)
 
         async def until_gone() -> Requeue:
             async with self._clusters.connect(ks, request.work) as cluster:

@@ -83,7 +83,7 @@ class Reconciler:
                 if waiting := await gate(request, revision):
                     return waiting
             report.attempting()
-            async with report.showing_if_slow():
+            async with report.building():
                 return await self.render.build(request, revision)
         except ReconcileError as error:
             return Failed(error)
@@ -182,12 +182,13 @@ class Reconciler:
         if not targets:
             report.checked_health(None)
             return Succeeded(changes, pruned, self.apply.resumption.seal(request, cluster, desired, changes))
-        pause_after = math.inf
+        pause_after, began = math.inf, report.elapsed
         if pruned.decision.defer:
             pause_after = min(follow_up(request.state.retry.deferrals, pruned), LONGEST_HEALTH_STRETCH)
         health = await self.health.wait(
             request, cluster, desired, changes, policy.health_rules, targets, report, pause_after=pause_after
         )
+        pruned = replace(pruned, expires_in=max(pruned.expires_in - (report.elapsed - began), 0))
         if isinstance(health, Waiting):
             return replace(health, pruned=pruned)
         report.checked_health(health)

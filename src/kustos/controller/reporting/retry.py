@@ -61,7 +61,8 @@ def after_interruption(state: RetryState, *, while_rendering: bool) -> Retry:
 
 def follow_up(attempt: int, pruned: Pruned) -> float:
     """Returns the seconds after which a deferred deletion is looked at again, if nothing wakes it before."""
-    return backoff(attempt, 1, LONGEST_FOLLOW_UP_WHILE_UNKNOWN if _is_undecided(pruned) else LONGEST_FOLLOW_UP)
+    longest = LONGEST_FOLLOW_UP_WHILE_UNKNOWN if _is_undecided(pruned) else LONGEST_FOLLOW_UP
+    return min(backoff(attempt, 1, longest), pruned.expires_in)
 
 
 def _after_failure(
@@ -88,6 +89,8 @@ def _after_failure(
         requeue = Requeue(follow_up(state.deferrals, pruned), Priority.CHANGE)
         return Retry(requeue, calm, "requeue_after", quiet=state.deferrals > 0)
     requeue = _after(ks.retry_interval)
+    if pruned and pruned.expires_in < requeue.delay:
+        return Retry(Requeue(pruned.expires_in, Priority.CHANGE), calm, "requeue_after", quiet=state.deferrals > 0)
     return Retry(requeue, calm, "error" if requeue == NO_REQUEUE else "requeue_after")
 
 
