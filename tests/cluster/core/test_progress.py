@@ -26,29 +26,6 @@ def test_only_a_slow_first_build_shows_as_progressing(flux):
         assert (source.downloads, app.status["conditions"]) == (2, before)
 
 
-def test_a_wait_for_health_is_shown_late_only_where_status_has_all_else(flux, api):
-    def step():
-        return app.condition("Reconciling")["message"].partition(" for ")[0]
-
-    flux.start_controller(program=with_constants({"kustos.controller.reporting.reporter.SLOW_HEALTH": 600}))
-    app = flux.kustomization(flux.source({"a.yaml": deployment("web")}), wait=True)
-    app.wait_event("created")
-    flux.deploy({"w.yaml": config_map("witness")}, name="witness")
-    assert (step(), app.inventory_names) == ("Applying changes", {"Deployment/web"})
-
-    api.create(config_map("by-hand"))
-    with app.source.stalled_downloads():
-        # A new revision ends the wait with no outcome, so what it held back is written then.
-        app.source.update({"b.yaml": config_map("by-hand"), "c.yaml": config_map("new")})
-        app.wait_reason("Progressing", "Running health checks", condition="Healthy")
-
-    # An object that existed before enters the inventory only after the apply, so this wait is shown at once.
-    app.wait(lambda _: "ConfigMap/by-hand" in app.inventory_names)
-    assert step() == "Running health checks"
-    api.roll_out("web")
-    app.wait_ready()
-
-
 def test_reconciling_names_the_step_that_failed(flux, api):
     def failed_step(reason):
         app.wait_reason(reason)

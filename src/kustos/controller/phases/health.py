@@ -86,10 +86,10 @@ class HealthPhase:
         deadline, in_time = started + ks.timeout, True
         await waiter.refresh(wanted, deadline)
         if not settled():
+            await report.awaiting_health()
             pause_at = now() + pause_after
             try:
-                async with report.awaiting_health():
-                    in_time = await waiter.wait(wanted, settled, min(deadline, pause_at), interruptible=True)
+                in_time = await waiter.wait(wanted, settled, min(deadline, pause_at), interruptible=True)
             except Interrupted as cause:
                 if str(cause):
                     message = f"Health checks canceled due to new reconciliation triggered by {cause}"

@@ -83,7 +83,7 @@ class Reconciler:
                 if waiting := await gate(request, revision):
                     return waiting
             report.attempting()
-            async with report.building():
+            async with report.showing_if_slow():
                 return await self.render.build(request, revision)
         except ReconcileError as error:
             return Failed(error)

@@ -48,10 +48,6 @@ class InventoryDraft:
         """Returns the inventory for the next write. One that has proved too large gives way to the stored one."""
         return inventory_of(self._entries) if self._entries is not None and self._fits else stored.status.inventory
 
-    def is_settled_in(self, stored: Kustomization) -> bool:
-        """Whether status has exactly these entries already, and no deletion is deferred or has ceased to be."""
-        return self.entries == stored.status.versions and not (self.record.deferrals or prune_record(stored).deferrals)
-
     def fits_once_pruned(self, objects: Iterable[DesiredObject]) -> bool:
         """Whether these objects are fewer than the tracked ones, and can be stored without those."""
         wanted = {each.ref.id: each.version for each in objects}

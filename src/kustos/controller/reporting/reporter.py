@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -61,13 +61,12 @@ from kustos.controller.settings import Settings
 from kustos.events import Recorder
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError, is_outage
-from kustos.scheduler import NO_REQUEUE, Interrupted
+from kustos.scheduler import NO_REQUEUE
 
 # A deferral in the normal course of a move is warned of only if it outlasts this many reconciliations.
 QUIET_DEFERRALS = 4
 
 SLOW_BUILD = 10.0
-SLOW_HEALTH = 0.5
 
 _WAITING = "waiting"
 
@@ -76,7 +75,7 @@ class Reporter:
     """Reports the steps of one reconciliation. It keeps them in a draft, and writes as seldom as it can.
 
     A reconciliation that changes nothing writes status once, at its end. One that does change something writes before
-    its first change as well, and one that must wait for health writes during the wait.
+    its first change as well, and one that must wait for health writes before the wait.
     """
 
     def __init__(
@@ -129,12 +128,29 @@ class Reporter:
         """Notes that the gates are open, so that a failure from here on is the revision's."""
         self._activity = "Building manifests"
 
-    def building(self) -> contextlib.AbstractAsyncContextManager[None]:
+    @contextlib.asynccontextmanager
+    async def showing_if_slow(self) -> AsyncIterator[None]:
         """Shows in status that a build is under way, if it takes long and there is no verdict on this spec yet."""
-        ready = self._ks.status.condition(READY)
+        ready, done = self._ks.status.condition(READY), asyncio.Event()
         if ready and ready.observed_generation == self._ks.metadata.generation:
-            return contextlib.nullcontext()
-        return self._showing_after(SLOW_BUILD, lambda: self._mark_progress(self._activity))
+            yield
+            return
+
+        async def show() -> None:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(SLOW_BUILD):
+                    await done.wait()
+            if not done.is_set():
+                self._mark_progress(self._activity)
+                with contextlib.suppress(KubeError, ReconcileError, Superseded, Gone):  # The next write reports it.
+                    await self.save()
+
+        task = asyncio.create_task(show())
+        try:
+            yield
+        finally:
+            done.set()
+            await task
 
     def rendered(self, desired: DesiredState) -> None:
         """Takes a render, or a transform of it. Its secrets are masked from here on."""
@@ -200,24 +216,10 @@ class Reporter:
         """Notes that nothing more will be applied or pruned, which those who wait for this Kustomization can see."""
         self._state.progress = replace(self._state.progress, only_waits=True)
 
-    @contextlib.asynccontextmanager
-    async def awaiting_health(self) -> AsyncIterator[None]:
-        """Shows in status that health is being waited for.
-
-        A brief wait is not shown where the write before the apply has said all else.
-        """
-        if not (self._mutated and self.inventory.is_settled_in(self._writer.latest)):
-            self._mark_health_checks()
-            await self.save()
-            yield
-            return
-        try:
-            async with self._showing_after(SLOW_HEALTH, self._mark_health_checks):
-                yield
-        except Interrupted:
-            self._mark_health_checks()
-            await self.save()  # No outcome follows that would save what the apply did.
-            raise
+    async def awaiting_health(self) -> None:
+        self._mark_progress("Running health checks")
+        self._draft.set(HEALTHY, None, Reason.PROGRESSING, self._progress_message())
+        await self.save()
 
     def checked_health(self, health: Health | None) -> None:
         """Takes the result of the health check, or None if there is nothing to check."""
@@ -411,28 +413,6 @@ class Reporter:
         self._draft.remove(STALLED)
         self._draft.set(READY, None, Reason.PROGRESSING, "Reconciliation in progress")
         self._draft.set(RECONCILING, True, Reason.PROGRESSING, self._progress_message())
-
-    def _mark_health_checks(self) -> None:
-        self._mark_progress("Running health checks")
-        self._draft.set(HEALTHY, None, Reason.PROGRESSING, self._progress_message())
-
-    @contextlib.asynccontextmanager
-    async def _showing_after(self, seconds: float, mark: Callable[[], None]) -> AsyncIterator[None]:
-        """Marks the draft and saves it, if the block takes longer than `seconds`."""
-        saving: list[asyncio.Task[None]] = []
-
-        async def show() -> None:
-            mark()
-            with contextlib.suppress(KubeError, ReconcileError, Superseded, Gone):  # The next write reports it.
-                await self.save()
-
-        timer = asyncio.get_running_loop().call_later(seconds, lambda: saving.append(asyncio.create_task(show())))
-        try:
-            yield
-        finally:
-            timer.cancel()
-            for task in saving:
-                await task
 
     def _progress_message(self) -> str:
         timeout = format_duration(self._ks.timeout)
