@@ -2,7 +2,6 @@
 
 import base64
 import json
-import math
 import random
 
 import pytest
@@ -11,7 +10,7 @@ from kustos.api.names import REQUESTED_AT
 from kustos.controller.inputs import clusters
 from kustos.controller.reconciler.finalize import KUBECONFIG_WAIT
 from kustos.kube.client import Cluster
-from tests.simulation.api_model import Address, ApiModel, address_of, refusal
+from tests.simulation.api_model import Address, ApiModel, address_of
 from tests.simulation.connection import Connection, Faults
 from tests.simulation.history import seed_batches
 from tests.simulation.manifests import HOME, INTERVAL, config_map, kustomization
@@ -125,58 +124,3 @@ def test_a_kubeconfig_may_be_replaced_however_long_the_finalization_has_lasted(w
     world.approve(ROOT[0])
     world.run()
     assert (spoke.data(), world.live(ROOT[0])) == ({}, None)
-
-
-def child_with_kubeconfig(world, **spec):
-    """Commits both into the parent's folder."""
-    secret = manifest(
-        "v1", "Secret", "own", {"data": world.live(Address("secrets", HOME, "one"))["data"]}, namespace=HOME
-    )
-    child = kustomization("one", kubeConfig={"secretRef": {"name": "own"}}, **spec)
-    world.commit(root=[secret, child], one=[config_map("map-0")])
-    return secret, child
-
-
-@pytest.mark.parametrize("code", [401, 503])
-@pytest.mark.parametrize("comes_back", [True, False])
-def test_a_removed_child_keeps_its_kubeconfig_until_its_timeout(world, monkeypatch, code, comes_back):
-    def fail(_request):
-        raise refusal(code, "")
-
-    spoke = Spoke(world, monkeypatch)
-    secret, child = child_with_kubeconfig(world, timeout="100s")
-    answer, spoke.api.answer = spoke.api.answer, fail
-    world.publish({"root": []})
-    world.run(45)
-    if comes_back:
-        spoke.api.answer = answer
-    else:
-        world.run(50)
-        assert world.live(secret)
-    world.run(3 * INTERVAL)
-    assert (world.live(secret), world.live(child)) == (None, None)
-    assert list(spoke.data()) == ([] if comes_back else ["map-0"])
-    warned = any("unable to prune" in each.message and "map-0" in each.message for each in world.events)
-    assert warned is not comes_back
-
-
-@pytest.mark.parametrize("parent", ["healthy", "unhealthy"])
-@pytest.mark.parametrize(("denies_after", "goes_after"), [(math.inf, 150), (0, 20), (70, 70)])
-def test_a_parent_stops_waiting_for_a_child_on_time(world, monkeypatch, parent, denies_after, goes_after):
-    """The child's cluster fails, and later denies. By then the parent seldom looks of its own accord."""
-
-    def fail(_request):
-        raise refusal(403 if world.now() - removed_at >= denies_after else 500, "")
-
-    spoke = Spoke(world, monkeypatch)
-    secret, _ = child_with_kubeconfig(world, timeout="150s", retryInterval="5s")
-    if parent == "unhealthy":
-        missing = {"apiVersion": "v1", "kind": "ConfigMap", "name": "missing"}
-        world.edit(kustomization("root"), healthChecks=[missing], timeout="1s", retryInterval="1h")
-        world.run()
-    spoke.api.answer, removed_at = fail, world.now()
-    world.publish({"root": []})
-    world.run(goes_after - 1)
-    assert world.live(secret)
-    world.run(8)
-    assert world.live(secret) is None

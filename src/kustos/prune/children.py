@@ -14,6 +14,10 @@ from kustos.cache.kustomizations import LOCAL, cluster_of
 # A child whose deletes are denied keeps its account and Namespace for this long. Then those go without it.
 STUCK_CHILD_WAIT = 20.0
 
+_FAILURES = {Cause.DELETE_FAILED, Cause.UNREADABLE}
+# The child would leave these objects in place in the end, if its failures did not keep it from getting that far.
+_PASSING = {Cause.TRANSFERRING, Cause.OUTSIDE_NAMESPACE, Cause.HAS_CONTENTS}
+
 
 def has_work_left(child: Kustomization) -> bool:
     """Whether a child is going to delete objects before it goes."""
@@ -22,21 +26,21 @@ def has_work_left(child: Kustomization) -> bool:
 
 def is_stuck(child: Kustomization) -> bool:
     """Whether a deleted child has tried, and all that is left are deletes that the server denies."""
-    return _has_only_failures_left(child) and not _meets_an_outage(child)
+    return _has_failed(child) and _causes(child) <= _FAILURES and not _meets_an_outage(child)
 
 
 def patience_for(child: Kustomization) -> float:
-    """Returns for how many seconds in all a parent keeps what a leaving child needs, as that child stands now."""
+    """Returns for how many seconds a parent keeps what a leaving child needs, from when that child came to fail."""
     if not child.is_deleting:
         return math.inf  # A rule may yet keep it, and it must then be able to go on.
     if not has_work_left(child):
         return 0
-    if not _has_only_failures_left(child):
+    if not (_has_failed(child) and _causes(child) <= _FAILURES | _PASSING):
         return math.inf
-    if not _meets_an_outage(child):
-        return STUCK_CHILD_WAIT
-    # An outage ends, but a remote cluster may be gone for good, and only time tells the two apart.
-    return max(STUCK_CHILD_WAIT, child.timeout) if child.spec.kube_config else math.inf
+    if _meets_an_outage(child):
+        # An outage ends, but a remote cluster may be gone for good, and only time tells the two apart.
+        return child.timeout if child.spec.kube_config else math.inf
+    return child.timeout if Cause.HAS_CONTENTS in _causes(child) else STUCK_CHILD_WAIT
 
 
 def _meets_an_outage(child: Kustomization) -> bool:
@@ -44,12 +48,15 @@ def _meets_an_outage(child: Kustomization) -> bool:
     return child.status.is_true(RECONCILING)
 
 
-def _has_only_failures_left(child: Kustomization) -> bool:
+def _causes(child: Kustomization) -> set[Cause]:
+    return {each.cause for each in prune_record(child).deferrals}
+
+
+def _has_failed(child: Kustomization) -> bool:
     ready = child.status.condition(READY)
-    causes = {each.cause for each in prune_record(child).deferrals}
     failing = ready is not None and ready.reason in (Reason.PRUNE_FAILED, Reason.RECONCILIATION_FAILED)
     tried = failing and ready is not None and ready.observed_generation == child.metadata.generation
-    return child.is_deleting and tried and causes <= {Cause.DELETE_FAILED, Cause.UNREADABLE}
+    return child.is_deleting and tried
 
 
 def objects_needed_by(

@@ -43,6 +43,8 @@ class Gathered:
     stale: Stale
     # The position after which the candidates left the source, for those that have no deferral yet.
     left_after: Position | None = None
+    # The Kustomizations that this prune deletes, or that an earlier one deleted and that have yet to go.
+    leaving: Sequence[Kustomization] = ()
 
 
 def baseline_of(ks: Kustomization, record: PruneRecord) -> int:
@@ -65,14 +67,15 @@ class FactFinder:
         *,
         artifact: Artifact | None = None,
         kept: str = "",
-        waited_for_children: float = 0.0,
+        waited: Mapping[str, float] | None = None,
         stale: Stale | None = None,
     ) -> Gathered:
         """Returns the facts about each entry of the inventory of `ks` that `listed`, the render of `artifact`, lacks.
 
         It sends no request where there is no such entry, and asks about other Kustomizations only where the objects
         themselves give no reason to keep them. A caller that asks about the past hands in the `stale` objects. In a
-        rollback, `listed` is the render of the `kept` revision.
+        rollback, `listed` is the render of the `kept` revision. `waited` has the seconds for which each failing child
+        has been waited for, by its UID.
         """
         facts = PruneFacts(ks.key, (), listed.keys(), disabled=why_disabled(ks, deleted=ks.is_deleting))
         ids = {ref.id for ref in listed}
@@ -103,6 +106,7 @@ class FactFinder:
         left_after = _last_position(ks, record, artifact.revision if artifact else "")
         unclaimed = [each for each in stale.candidates if not is_released(each, facts)]
         at_stake = [each for each in unclaimed if not each.terminating]
+        leaving: list[Kustomization] = []
         if at_stake:
             neighbours = Neighbours(ks, client, self._kustomizations, self.options.default_account, self._routes)
             groups_with = client.discovery.groups_with
@@ -118,14 +122,14 @@ class FactFinder:
                 outlook = replace(outlook, pending="a newer revision of this Kustomization cannot be built")
             leaving = self._leaving(ks, unclaimed, record)
             claims = await neighbours.claims(outlook, at_stake, earlier, left_after, leaving)
-            working = [each for each in leaving if waited_for_children < patience_for(each)]
+            working = [each for each in leaving if (waited or {}).get(each.metadata.uid, 0) < patience_for(each)]
             facts = replace(
                 facts,
                 claims=claims,
                 contents={} if claims.unknown else await _contents(client, neighbours, at_stake, leaving),
                 needed_by=await self._needed_by(neighbours, working, stale),
             )
-        return Gathered(facts, stale, left_after)
+        return Gathered(facts, stale, left_after, leaving)
 
     def _guard(self, ks: Kustomization, record: PruneRecord, earlier: Mapping[ObjectRef, Deferral]) -> Guard | None:
         limit, protected = self.options.limit_for(ks), self.options.protected + extensions_of(ks).protect

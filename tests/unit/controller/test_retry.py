@@ -20,10 +20,10 @@ HOUR, RETRY, NEVER = 3600, 120, math.inf
 LASTING, PASSING = errors.ApplyFailed(), errors.ApplyFailed(transient=True)
 
 
-def pruned(cause=None):
+def pruned(cause=None, **fields):
     defer = {candidate("a"): Defer(cause, "", "")} if cause else {}
     deferred = {each.entry: why for each, why in defer.items()}
-    return Pruned(PruneDecision(defer=defer), {}, PruneRecord(), deferred=deferred)
+    return Pruned(PruneDecision(defer=defer), {}, PruneRecord(), deferred=deferred, **fields)
 
 
 def succeeded(cause=None):
@@ -65,6 +65,11 @@ def retries(outcome, count=1, state=None, jitter=0, priority=Priority.INTERVAL, 
         (Failed(LASTING), {"deleted": True}, [0.75, 1.5]),
         (Failed(errors.ApprovalRequired()), {"deleted": True}, [RETRY]),
         (Failed(errors.HealthCheckFailed(), pruned(Cause.CLAIMS_UNKNOWN)), {}, [1, 2, 4, 5]),
+        (Failed(errors.HealthCheckFailed(), pruned(Cause.HAS_CONTENTS)), {}, [RETRY]),
+        (Failed(errors.HealthCheckFailed(), pruned(Cause.HAS_CONTENTS)), {"retryInterval": "1h"}, [300, 300]),
+        (Failed(errors.HealthCheckFailed(), pruned()), {"retryInterval": "1h"}, [HOUR]),
+        (Failed(PASSING, pruned(Cause.NEEDED_BY_CHILD, expires_in=2)), {}, [0.75, 1.5, 2]),
+        (Succeeded(ChangeSet(), pruned(Cause.NEEDED_BY_CHILD, expires_in=3)), {}, [1, 2, 3]),
     ],
 )
 def test_the_delays(outcome, options, delays):

@@ -8,6 +8,7 @@ import pytest
 from kustos.controller.claims import examiner, lookahead
 from kustos.controller.manager import probes
 from kustos.controller.reconciler import finalize
+from kustos.controller.reporting import retry
 from kustos.credentials import service
 from kustos.events import backlog, series
 from kustos.prune import children
@@ -27,6 +28,7 @@ def test_the_page_of_limits_is_current():
     ("page", "words"),
     [
         ("deletion.md", f"delays a prune by at most {time(examiner.RENDER_TIMEOUT)}"),
+        ("deletion.md", f"are noticed within {time(retry.LONGEST_FOLLOW_UP)}"),
         ("deletion.md", f"the parent goes on after {time(children.STUCK_CHILD_WAIT)}"),
         ("deletion.md", f"that another goes on using | {time(finalize.BRIEF_WAIT)}"),
         ("deletion.md", f"Secret or ConfigMap is gone | {time(finalize.KUBECONFIG_WAIT)}"),

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from msgspec.structs import replace
 
@@ -60,6 +62,24 @@ def test_how_long_a_parent_waits_for_a_child(fields, failure, waited, expected):
         conditions = failed, replace(failed, type="Reconciling", status="True")
         child = replace(child, status=replace(child.status, conditions=conditions))
     assert (waited < patience_for(child)) is expected
+
+
+@pytest.mark.parametrize(
+    ("cause", "seconds"),
+    [
+        (Cause.TRANSFERRING, 20),
+        (Cause.OUTSIDE_NAMESPACE, 20),
+        (Cause.HAS_CONTENTS, 60),
+        (Cause.AWAITING_APPROVAL, math.inf),
+        (Cause.SIBLING_BROKEN, math.inf),
+        (Cause.NEEDED_BY_CHILD, math.inf),
+        (Cause.CLAIMS_UNKNOWN, math.inf),
+    ],
+)
+def test_how_long_a_parent_waits_for_a_denied_child_that_has_another_deferral(cause, seconds):
+    record = PruneRecord(deferrals=(Deferral(Cause.DELETE_FAILED, ("one",)), Deferral(cause, ("other",))))
+    ready = {"reason": "PruneFailed", "observedGeneration": 2}
+    assert patience_for(kustomization("child", deleted=True, record=record, ready=ready, timeout="60s")) == seconds
 
 
 @pytest.mark.parametrize(

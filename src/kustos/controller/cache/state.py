@@ -4,7 +4,7 @@ import asyncio
 import enum
 import functools
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -25,7 +25,7 @@ class Wait(enum.Enum):
     PARENT_FINISHED = enum.auto()
     TERMINATION = enum.auto()
     HEALTH = enum.auto()
-    CHILDREN = enum.auto()
+    ALERT = enum.auto()
     FINALIZATION = enum.auto()
     KUBECONFIG = enum.auto()
     DEFERRALS = enum.auto()
@@ -34,21 +34,37 @@ class Wait(enum.Enum):
 class Deadlines:
     """When each wait began. The phase that waits writes it. A restart only makes a wait longer."""
 
-    __slots__ = ("_clock", "_started")
+    __slots__ = ("_children", "_clock", "_started")
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._started: dict[Wait, tuple[int, float]] = {}
+        self._children: dict[str, float] = {}
 
     def waited(self, wait: Wait, subject: Hashable = None) -> float:
         """Returns for how long a wait has lasted. It starts now if it had not, or if it was for another subject."""
-        now = self._clock.monotonic()
-        if self._started.get(wait, (None,))[0] != hash(subject):
-            self._started[wait] = hash(subject), now
-        return now - self._started[wait][1]
+        if not self.is_waiting(wait, subject):
+            self.restart(wait, subject)
+            return 0
+        return self._clock.monotonic() - self._started[wait][1]
+
+    def is_waiting(self, wait: Wait, subject: Hashable) -> bool:
+        return self._started.get(wait, (None,))[0] == hash(subject)
+
+    def restart(self, wait: Wait, subject: Hashable) -> None:
+        self._started[wait] = hash(subject), self._clock.monotonic()
 
     def clear(self, wait: Wait) -> None:
         self._started.pop(wait, None)
+
+    def waited_for_children(self) -> dict[str, float]:
+        """Returns for how long each failing child has been waited for, by its UID."""
+        now = self._clock.monotonic()
+        return {uid: now - started for uid, started in self._children.items()}
+
+    def wait_for_children(self, uids: Iterable[str]) -> None:
+        """Starts the wait for each of these failing children, unless it has begun, and ends that for any other."""
+        self._children = {uid: self._children.get(uid, self._clock.monotonic()) for uid in uids}
 
 
 class EventFilter:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Key
-from kustos.api.names import READY
 from kustos.cache.kustomizations import KustomizationCache
 from kustos.cache.store import Index
 from kustos.prune.children import patience_for
@@ -61,7 +60,8 @@ class Wakeups:
 def _standing(ks: Kustomization | None) -> object:
     if ks is None:
         return None
-    status, ready = ks.status, ks.status.condition(READY)
-    progress = status.observed_generation, status.last_applied_revision, ready and ready.status
+    # Not whether Ready is false or unknown. Each retry flips that, so two that wait for each other would never rest.
+    status, verdict = ks.status, ks.status.history[0].last_reconciled_status if ks.status.history else ""
+    progress = status.observed_generation, status.last_applied_revision, ks.is_ready, verdict
     patience = patience_for(ks)  # How a deleted one fails decides for how long it is waited for.
     return ks.metadata.uid, ks.metadata.generation, ks.metadata.finalizers, progress, status.inventory, patience

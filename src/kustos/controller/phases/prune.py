@@ -16,7 +16,6 @@ from kustos.api.prune_record import Cause, PruneRecord, approval_message, prune_
 from kustos.api.refs import ObjectRef
 from kustos.api.tracing import traced
 from kustos.controller.cache.peers import Peers
-from kustos.controller.cache.state import Wait
 from kustos.controller.cache.wakeups import WakeOn
 from kustos.controller.claims.lookahead import ClaimLookahead
 from kustos.controller.inputs.clusters import ClusterConnection
@@ -65,9 +64,6 @@ class PrunePhase:
     ) -> tuple[Gathered, PruneDecision]:
         """Returns the facts and the decision, and changes nothing. A deleted Kustomization has no revision."""
         ks, deadlines = request.kustomization, request.state.deadlines
-        children = prune_record(ks).children
-        if not children:
-            deadlines.clear(Wait.CHILDREN)
         gathered = await self._finder.gather(
             ks,
             cluster.client,
@@ -75,8 +71,9 @@ class PrunePhase:
             listed,
             artifact=(revision.in_place_of or revision.artifact) if revision else None,
             kept=revision.kept if revision else "",
-            waited_for_children=deadlines.waited(Wait.CHILDREN) if children else 0.0,
+            waited=deadlines.waited_for_children(),
         )
+        deadlines.wait_for_children(each.metadata.uid for each in gathered.leaving if patience_for(each) < math.inf)
         decision = decide(gathered.facts)
         if _is_held_on_its_way_out(ks, decision) and (successor := await self._lookahead.successor_lists(ks)):
             # The commit that deleted it has been reverted.
@@ -100,7 +97,7 @@ class PrunePhase:
         facts, record = gathered.facts, prune_record(ks)
         wake_on = self._wake_on(ks, decision)
         approval = ks.metadata.annotation(APPROVE_PRUNE)
-        if approval and not facts.claims.unknown:
+        if approval and not _is_postponed(gathered, decision):
             await report.spend(APPROVE_PRUNE, approval)  # Before it is used, and also one that fits nothing.
 
         if kept := [each for each, why in decision.release.items() if why.mark]:
@@ -121,6 +118,8 @@ class PrunePhase:
         )
         await self._hand_over(request, cluster, decision, report)
         self._nudge_new_owners(request, decision)
+        if deletions.deleted:
+            self._nudge_failing_children(gathered)
         return Pruned(
             decision,
             inventory,
@@ -131,16 +130,8 @@ class PrunePhase:
             _warnings(gathered, decision),
             wake_on,
             _error(ks, gathered, decision, deletions),
-            self._patience_left_for_children(request, gathered),
+            _patience_left(gathered, request.state.deadlines.waited_for_children()),
         )
-
-    def _patience_left_for_children(self, request: ReconcileRequest, gathered: Gathered) -> float:
-        keys = {each.key for others in gathered.facts.needed_by.values() for each in others}
-        if not keys:
-            return math.inf
-        children = (self._peers.kustomizations.get(key) for key in keys)
-        patience = min((patience_for(each) for each in children if each), default=math.inf)
-        return max(patience - request.state.deadlines.waited(Wait.CHILDREN), 0)
 
     def _with_baseline(
         self,
@@ -194,12 +185,31 @@ class PrunePhase:
             if self._peers.is_in_shard(key) and (idle or (key in awaited and not self._scheduler.is_due(key))):
                 self._scheduler.trigger(key, Priority.CHANGE, "ownership transfer")
 
+    def _nudge_failing_children(self, gathered: Gathered) -> None:
+        """Has each child that is between two retries look whether its account or kubeconfig has gone."""
+        for child in gathered.leaving:
+            if patience_for(child) < math.inf and self._peers.is_in_shard(child.key):
+                self._scheduler.trigger(child.key, Priority.CHANGE, "its parent has pruned")
+
     def _is_routine(self, why: Defer) -> bool:
         """Whether work that is under way is going to end a deferral."""
         if why.cause in (Cause.TRANSFERRING, Cause.CLAIMS_UNKNOWN, Cause.NEEDED_BY_CHILD):
             return True
         others = (self._peers.kustomizations.get(each.key) for each in why.waiting_on)
         return any(each is None or self._peers.is_busy(each) for each in others)
+
+
+def _is_postponed(gathered: Gathered, decision: PruneDecision) -> bool:
+    """Whether so much is unknown for now that an approval has been neither used nor found to fit nothing."""
+    met_outage = any(each.outage for each in gathered.stale.unreadable.values())
+    return bool(gathered.facts.claims.unknown) or (met_outage and not (decision.delete or decision.release))
+
+
+def _patience_left(gathered: Gathered, waited: Mapping[str, float]) -> float:
+    """Returns the seconds until the wait for a failing child is over."""
+    needy = {each.key for others in gathered.facts.needed_by.values() for each in others}
+    left = (patience_for(each) - waited.get(each.metadata.uid, 0) for each in gathered.leaving if each.key in needy)
+    return max(min(left, default=math.inf), 0)
 
 
 def _is_held_on_its_way_out(ks: Kustomization, decision: PruneDecision) -> bool:

@@ -63,12 +63,17 @@ class Finalizer:
             report.pruned(pruned)
             if pruned.error:
                 return Failed(pruned.error, pruned)
-            if ks.spec.deletion_policy == "WaitForTermination":
-                await self._wait_for_termination(request, cluster, pruned, report)
+            awaits_termination = ks.spec.deletion_policy == "WaitForTermination"
             if (remaining := self._patience_left(request, pruned)) > 0:
+                if awaits_termination:
+                    # They are waited for at the end, since one may not be able to go before a deferral has ended.
+                    versions = ks.status.versions
+                    report.inventory.add({each.entry: versions[each.entry] for each in pruned.deleted})
                 await report.save()
                 delay = min(remaining, follow_up(request.state.retry.deferrals, pruned))
                 return Waiting(Requeue(delay, Priority.CHANGE), pruned=pruned)
+            if awaits_termination:
+                await self._wait_for_termination(request, cluster, pruned, report)
             await self._leave(cluster, pruned, report)
         return Finalized()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -34,7 +35,7 @@ from kustos.api.names import (
 from kustos.api.sources import Artifact
 from kustos.apply.writer import Writer
 from kustos.controller.cache.seal import SEAL_KEY
-from kustos.controller.cache.state import Progress
+from kustos.controller.cache.state import Progress, Wait
 from kustos.controller.model import (
     ChangeSet,
     DesiredState,
@@ -207,7 +208,10 @@ class Reporter:
             self._out.log("info", f"{candidate.ref} is not pruned: {release.reason}")
         if pruned.warnings:
             self.warn(Reason.PRUNE_REFUSED, pruned.warnings)
-        if lines := "\n".join(f"{each.ref} deleted" for each in pruned.deleted):
+        # A further look finds those again that a deleted Kustomization still tracks until they have gone.
+        is_further_look = self._ks.is_deleting and self._state.retry.deferrals
+        deleted = [each for each in pruned.deleted if not (each.terminating and is_further_look)]
+        if lines := "\n".join(f"{each.ref} deleted" for each in deleted):
             self._out.log("info", f"garbage collection completed: {lines}")
             self.event(Reason.PROGRESSING, lines)
         self._report_deferrals(pruned)
@@ -323,6 +327,7 @@ class Reporter:
         self._add_to_history(Reason.RECONCILIATION_SUCCEEDED, seal)
         await self._save_outcome()
         self._state.events.clear(_WAITING)
+        self._state.deadlines.clear(Wait.ALERT)
         if retry.quiet and ks.is_ready and not (self._mutated or self._is_new_revision or self._request.forced):
             return
         took, interval = format_duration(self.elapsed), format_duration(ks.interval)
@@ -364,8 +369,17 @@ class Reporter:
             revision=self._artifact.revision,
             exc_info=None if isinstance(error, ReconcileError | KubeError) else error,
         )
-        if not retry.quiet:
+        if self._is_alert_due(reason, quiet=retry.quiet and not self._request.forced):
             self.event(reason, fit(message), error=True)
+
+    def _is_alert_due(self, reason: str, *, quiet: bool) -> bool:
+        """Whether to announce a failure. A `quiet` one must be new, or have had no alert for `retryInterval`."""
+        deadlines, failure = self._state.deadlines, (reason, self._artifact.revision, self._ks.metadata.generation)
+        is_repeat = quiet and deadlines.is_waiting(Wait.ALERT, failure)
+        if is_repeat and deadlines.waited(Wait.ALERT, failure) < (self._ks.retry_interval or math.inf):
+            return False
+        deadlines.restart(Wait.ALERT, failure)
+        return True
 
     async def _wait(self, waiting: Waiting, reason: Reason) -> None:
         ks, message = self._ks, self._out.masker.mask(waiting.message)

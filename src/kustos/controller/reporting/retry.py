@@ -1,5 +1,7 @@
 """When to reconcile again, as a pure function of how a reconciliation ended."""
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -23,8 +25,8 @@ class Retry(Struct, frozen=True):
     state: RetryState
     # The label `result` of controller-runtime's metrics. Empty where the reconciliation is not counted.
     result: str
-    # True for an early retry or a further look at a deferred deletion. Those send no Event of their own, so that
-    # alerts never come more often than `retryInterval`.
+    # True for an early retry or a further look at a deferred deletion. Those repeat no Event, so that the same
+    # alert never comes more often than `retryInterval`.
     quiet: bool = False
 
 
@@ -50,7 +52,11 @@ def next_retry(
                 return Retry(Requeue(delay, Priority.CHANGE), state, "requeue_after", quiet=True)
             return Retry(interval, state, "requeue_after")
         case Failed():
-            return _after_failure(outcome, ks, state, settings, priority)
+            retry = _after_failure(outcome, ks, state, settings, priority)
+            delay = _follow_up_of_failure(state.deferrals, outcome.pruned) if outcome.pruned else math.inf
+            if delay < retry.requeue.delay:
+                return replace(retry, requeue=Requeue(delay, Priority.CHANGE), quiet=True)
+            return retry
 
 
 def after_interruption(state: RetryState, *, while_rendering: bool) -> Retry:
@@ -63,6 +69,13 @@ def follow_up(attempt: int, pruned: Pruned) -> float:
     """Returns the seconds after which a deferred deletion is looked at again, if nothing wakes it before."""
     longest = LONGEST_FOLLOW_UP_WHILE_UNKNOWN if _is_undecided(pruned) else LONGEST_FOLLOW_UP
     return min(backoff(attempt, 1, longest), pruned.expires_in)
+
+
+def _follow_up_of_failure(attempt: int, pruned: Pruned) -> float:
+    """Returns the same for a Kustomization that has failed. It looks seldom, since each look repeats the failure."""
+    if _is_undecided(pruned):
+        return follow_up(attempt, pruned)
+    return min(LONGEST_FOLLOW_UP, pruned.expires_in) if pruned.decision.defer else math.inf
 
 
 def _after_failure(
@@ -85,12 +98,7 @@ def _after_failure(
         return Retry(
             requeue, replace(calm, failures=state.failures + 1), "error", quiet=state.failures > 0 and delay < longest
         )
-    if pruned and _is_undecided(pruned):
-        requeue = Requeue(follow_up(state.deferrals, pruned), Priority.CHANGE)
-        return Retry(requeue, calm, "requeue_after", quiet=state.deferrals > 0)
     requeue = _after(ks.retry_interval)
-    if pruned and pruned.expires_in < requeue.delay:
-        return Retry(Requeue(pruned.expires_in, Priority.CHANGE), calm, "requeue_after", quiet=state.deferrals > 0)
     return Retry(requeue, calm, "error" if requeue == NO_REQUEUE else "requeue_after")
 
 
