@@ -80,6 +80,7 @@ class ApiModel:
         return {address: decode(body) for address, body in self.objects.items() if address.plural == plural}
 
     def put(self, obj):
+        obj = obj | {"metadata": dict(obj["metadata"])}  # Tests share their manifests.
         address, metadata = address_of(obj), obj["metadata"]
         old = self.get(address)
         if obj == old:

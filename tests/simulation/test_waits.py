@@ -7,13 +7,14 @@ import pytest
 from tests.simulation.api_model import INVALID, Address, address_of, refusal
 from tests.simulation.manifests import HOME, INTERVAL, OPT_OUT, config_map, kustomization, tenant
 from tests.simulation.source_model import TYPO
-from tests.simulation.test_guards import IN_SHOP, NEW, OLD, PROTECTED, SHOP, TEAM, A, B
+from tests.simulation.test_guards import IN_SHOP, NEW, OLD, PROTECTED, SHOP, TEAM, A, B, owner
 from tests.simulation.test_outages import refusing
 from tests.simulation.test_remote_clusters import Spoke
 from tests.simulation.world import ROOT
 from tests.support.manifests import manifest, namespace
 
 ACCOUNT = Address("serviceaccounts", "shop", "tenant")
+LINGERING = A | {"metadata": A["metadata"] | {"finalizers": ["example.com/slow"]}}
 SELDOM = {"interval": "1h", "retryInterval": "1h"}
 
 
@@ -97,7 +98,7 @@ def test_each_child_has_its_own_time(world, monkeypatch):
     assert (spoke.data(), world.live(secret), bool(world.live(ACCOUNT))) == ({}, None, True)
 
 
-def test_an_outage_at_a_late_approval_loses_neither_the_approval_nor_the_kubeconfig(world, monkeypatch):
+def test_an_outage_at_a_late_approval_does_not_cost_the_child_its_kubeconfig(world, monkeypatch):
     spoke = Spoke(world, monkeypatch)
     secret, child = child_with_kubeconfig(world, timeout="300s", annotations=PROTECTED)
     world.commit(root=[])
@@ -106,6 +107,8 @@ def test_an_outage_at_a_late_approval_loses_neither_the_approval_nor_the_kubecon
     world.approve(child)
     world.run(10)
     spoke.api.answer = answer
+    world.run()
+    assert world.approve(child)
     world.run()
     assert (spoke.data(), world.live(child), world.live(secret)) == ({}, None, None)
 
@@ -129,20 +132,42 @@ def test_a_move_does_not_keep_a_denied_child_for_good(world, new_owner):
     assert (world.live(ACCOUNT), world.live(TEAM), bool(world.live(moved))) == (None, None, True)
 
 
+def test_a_child_that_has_recovered_from_a_denial_keeps_its_account(world):
+    moved, invalid = config_map("moved", "shop"), A | {"data": INVALID}
+    world.api.put(NEW)
+    world.commit(root=[*tenant("shop"), TEAM], team=[IN_SHOP, moved], new=[])
+    with refusing(world, 403, "DELETE", "/prices"):
+        world.publish({"root": [SHOP], "new": [moved, invalid]})
+        world.run(10)
+    world.run(INTERVAL)
+    assert (world.live(TEAM), world.live(ACCOUNT), owner(world, moved)) == (None, None, "new")
+
+
 def test_a_parent_that_waits_for_termination_ends_its_deferrals_first(world):
     parent = kustomization("old", deletionPolicy="WaitForTermination", timeout="600s")
-    lingering = A | {"metadata": A["metadata"] | {"finalizers": ["example.com/slow"]}}
-    world.commit(root=[parent], old=[*tenant("shop", "no-delete"), TEAM, lingering], team=[IN_SHOP])
-    world.commit(root=[])
+    world.commit(root=[parent], old=[*tenant("shop", "no-delete"), TEAM, LINGERING], team=[IN_SHOP])
+    world.publish({"root": []})
+    world.run(5)
+    with refusing(world, 503, "GET", "/tenant"):
+        world.run(5)
+    world.crash()
+    world.run()
     assert (world.live(ACCOUNT), world.live(TEAM)) == (None, None)
     assert sum("ConfigMap/flux/a deleted" in each.message for each in world.events) == 1
 
-    world.crash()
     world.run(300)
     assert world.live(parent)
     world.api.put(world.live(A) | {"metadata": world.live(A)["metadata"] | {"finalizers": []}})
     world.run()
     assert (world.live(A), world.live(parent)) == (None, None)
+
+
+def test_a_moved_object_is_handed_over_before_the_wait_for_termination(world):
+    invalid = config_map("c") | {"data": INVALID}
+    world.api.put(NEW)
+    world.commit(root=[kustomization("old", deletionPolicy="WaitForTermination")], old=[LINGERING, B], new=[])
+    world.commit(root=[], old=None, new=[B, invalid])
+    assert owner(world, B) == "new"
 
 
 def test_a_parent_that_cannot_be_built_keeps_and_tracks_what_it_has_deferred(world):

@@ -26,7 +26,7 @@ def has_work_left(child: Kustomization) -> bool:
 
 def is_stuck(child: Kustomization) -> bool:
     """Whether a deleted child has tried, and all that is left are deletes that the server denies."""
-    return _has_failed(child) and _causes(child) <= _FAILURES and not _meets_an_outage(child)
+    return has_failed(child) and _causes(child) <= _FAILURES and not _meets_an_outage(child)
 
 
 def patience_for(child: Kustomization) -> float:
@@ -35,7 +35,7 @@ def patience_for(child: Kustomization) -> float:
         return math.inf  # A rule may yet keep it, and it must then be able to go on.
     if not has_work_left(child):
         return 0
-    if not (_has_failed(child) and _causes(child) <= _FAILURES | _PASSING):
+    if not (has_failed(child) and _causes(child) <= _FAILURES | _PASSING):
         return math.inf
     if _meets_an_outage(child):
         # An outage ends, but a remote cluster may be gone for good, and only time tells the two apart.
@@ -52,7 +52,8 @@ def _causes(child: Kustomization) -> set[Cause]:
     return {each.cause for each in prune_record(child).deferrals}
 
 
-def _has_failed(child: Kustomization) -> bool:
+def has_failed(child: Kustomization) -> bool:
+    """Whether the last attempt of a deleted Kustomization has failed."""
     ready = child.status.condition(READY)
     failing = ready is not None and ready.reason in (Reason.PRUNE_FAILED, Reason.RECONCILIATION_FAILED)
     tried = failing and ready is not None and ready.observed_generation == child.metadata.generation

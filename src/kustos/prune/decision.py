@@ -60,8 +60,12 @@ class PruneDecision(Struct, frozen=True):
     @property
     def eventually_deleted(self) -> list[Candidate]:
         """What a plan or a diff lists as deletions: also those that wait for approval, or for a child to finish."""
-        after_child = (each for each, why in self.defer.items() if why.cause is Cause.NEEDED_BY_CHILD)
-        return [each for each in (*self.delete, *self.awaiting_approval, *after_child) if not each.terminating]
+        return [each for each in (*self.delete, *self.awaiting_approval, *self.deleted_later) if not each.terminating]
+
+    @property
+    def deleted_later(self) -> list[Candidate]:
+        """What every rule lets go, and is kept only for as long as a deleted Kustomization needs it."""
+        return [each for each, why in self.defer.items() if why.cause is Cause.NEEDED_BY_CHILD]
 
     @property
     def kept(self) -> dict[ObjectRef, str]:

@@ -7,6 +7,7 @@ from kustos.api.masking import Masker
 from kustos.api.meta import Key
 from kustos.api.names import GROUP, OWNER_NAME, OWNER_NAMESPACE
 from kustos.api.pointer import pointer
+from kustos.api.refs import RBAC_GROUP
 from kustos.apply.batch import for_each
 from kustos.apply.execute import CONFLICT_ATTEMPTS, masked_refusal
 from kustos.apply.order import by_kind, sort_key
@@ -41,8 +42,12 @@ async def delete(
             cause = await masked_refusal(writer.reader, candidate.resource, candidate.ref.key, error, masker, None)
             await failures.add(candidate.entry, candidate.ref, "delete", error, cause)
 
-    for batch in by_kind(candidates, lambda each: each.ref, reverse=True):
-        await for_each(batch, delete_one, concurrency)
+    # The roles and bindings that allow these very deletes go last.
+    last = {ref for ref in facts.own_rights if ref.group == RBAC_GROUP}
+    for is_last in (False, True):
+        part = [each for each in candidates if (each.ref in last) is is_last]
+        for batch in by_kind(part, lambda each: each.ref, reverse=True):
+            await for_each(batch, delete_one, concurrency)
     return Deletions(sorted(deleted, key=lambda each: sort_key(each.ref), reverse=True), failures.by_entry)
 
 

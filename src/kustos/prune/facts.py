@@ -114,4 +114,6 @@ class PruneFacts:
     contents: Mapping[ObjectRef, Contents] = field(default_factory=dict)
     # Child Kustomizations on their way out, which need an object in order to delete their own.
     needed_by: ByObject = field(default_factory=dict)
+    # For a deleted Kustomization: the objects that give it the right to delete the others.
+    own_rights: Set[ObjectRef] = frozenset()
     guard: Guard | None = None

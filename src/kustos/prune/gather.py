@@ -128,6 +128,7 @@ class FactFinder:
                 claims=claims,
                 contents={} if claims.unknown else await _contents(client, neighbours, at_stake, leaving),
                 needed_by=await self._needed_by(neighbours, working, stale),
+                own_rights=self._own_rights(ks, stale),
             )
         return Gathered(facts, stale, left_after, leaving)
 
@@ -153,6 +154,11 @@ class FactFinder:
             deleted = [each for each in (*cache.deleting(), *unseen) if short_hash(each.key) in record.children]
         roots = [each for each in (*children, *deleted) if each and each.key != ks.key]
         return [each for each in cache.descendants_of(roots) if each.key != ks.key]
+
+    def _own_rights(self, ks: Kustomization, stale: Stale) -> frozenset[ObjectRef]:
+        account = self.options.default_account
+        applies = ks.is_deleting and cluster_of(ks) == LOCAL and ks.account(account)
+        return frozenset(objects_needed_by(ks, stale.bindings, account) if applies else ())
 
     async def _needed_by(self, neighbours: Neighbours, children: Sequence[Kustomization], stale: Stale) -> ByObject:
         refs = {each.ref for each in stale.candidates}

@@ -175,6 +175,9 @@ def decide(facts: PruneFacts) -> PruneDecision:
     held = set(hold.candidates)
     defer |= _needed_by_children((each for each in going if each not in held), facts)
     going = [each for each in going if each not in held and each not in defer]
+    if (held and not hold.keep) or any(why.patience > Patience.NONE for why in defer.values()):
+        defer |= _needed_by_itself(going, facts)
+        going = [each for each in going if each not in defer]
     if hold.keep:
         return PruneDecision(going, release | dict.fromkeys(hold.candidates, _KEPT_ON_REQUEST), defer)
     return PruneDecision(going, release, defer, list(hold.candidates), hold.out_of, hold.because)
@@ -223,6 +226,13 @@ def _needed_by_children(going: Iterable[Candidate], facts: PruneFacts) -> dict[C
         for each in going
         if (others := facts.needed_by.get(each.ref)) and not each.terminating
     }
+
+
+def _needed_by_itself(going: Iterable[Candidate], facts: PruneFacts) -> dict[Candidate, Defer]:
+    """Keeps the account and RBAC of a deleted Kustomization that is going to have another look at its objects."""
+    reason, ends = "this Kustomization needs it to delete the rest", "nothing else is waited for"
+    needed = (each for each in going if each.ref in facts.own_rights and not each.terminating)
+    return dict.fromkeys(needed, Defer(Cause.NEEDED_BY_CHILD, reason, ends, patience=Patience.NONE))
 
 
 def _is_older(created: str, than: str) -> bool:

@@ -123,6 +123,25 @@ def test_a_rollback_keeps_what_is_older_than_the_release(created, released, expe
     assert verdict(candidate("a", created=created), rolling_back=True, undone_since=released) == expected
 
 
+@pytest.mark.parametrize(
+    ("known", "kept"),
+    [
+        ({}, False),
+        ({"claims": Claims({B.ref: [IDLE]})}, True),
+        ({"claims": Claims(doubted_by={B.ref: [OTHER]})}, True),
+        ({"needed_by": {B.ref: [OTHER]}}, True),
+        ({"guard": guard("0", passed={A.ref, SHOP.ref})}, True),
+        # Nothing waits for these.
+        ({"guard": guard("0", passed={A.ref, SHOP.ref}, approval=KEEP_PREFIX + token(B))}, False),
+        ({"contents": {SHOP.ref: Contents(opted_out=[C.ref])}}, False),
+    ],
+)
+def test_its_own_rights_stay_while_it_waits_for_anything_else(known, kept):
+    assert verdict(A, B, SHOP, own_rights={A.ref}, **known) == (Cause.NEEDED_BY_CHILD if kept else "delete")
+    assert verdict(A, B, SHOP, **known) == "delete"
+    assert verdict(replace(A, terminating=True), B, SHOP, own_rights={A.ref}, **known) == "delete"
+
+
 def test_keeping_the_held_objects_leaves_the_other_deferrals():
     known = {"claims": Claims({B.ref: [OTHER]}), "guard": guard("0", approval=KEEP_PREFIX + token(A))}
     assert (verdict(A, B, **known), verdict(B, A, **known)) == ("leave", Cause.TRANSFERRING)

@@ -26,6 +26,7 @@ from kustos.prune.aftermath import deferred_by_entry, next_baseline, next_record
 from kustos.prune.children import patience_for
 from kustos.prune.decision import Defer, PruneDecision
 from kustos.prune.execute import Deletions, delete, opt_out, relabel
+from kustos.prune.facts import PruneFacts
 from kustos.prune.failures import as_error
 from kustos.prune.gather import FactFinder, Gathered, baseline_of
 from kustos.prune.outlook import Outlook
@@ -97,7 +98,7 @@ class PrunePhase:
         facts, record = gathered.facts, prune_record(ks)
         wake_on = self._wake_on(ks, decision)
         approval = ks.metadata.annotation(APPROVE_PRUNE)
-        if approval and not _is_postponed(gathered, decision):
+        if approval and not facts.claims.unknown:
             await report.spend(APPROVE_PRUNE, approval)  # Before it is used, and also one that fits nothing.
 
         if kept := [each for each, why in decision.release.items() if why.mark]:
@@ -118,7 +119,7 @@ class PrunePhase:
         )
         await self._hand_over(request, cluster, decision, report)
         self._nudge_new_owners(request, decision)
-        if deletions.deleted:
+        if any(not each.terminating for each in deletions.deleted):
             self._nudge_failing_children(gathered)
         return Pruned(
             decision,
@@ -132,6 +133,19 @@ class PrunePhase:
             _error(ks, gathered, decision, deletions),
             _patience_left(gathered, request.state.deadlines.waited_for_children()),
         )
+
+    async def delete_own_rights(
+        self, request: ReconcileRequest, cluster: ClusterConnection, pruned: Pruned, report: Reporter
+    ) -> Exception | None:
+        """Deletes what a deleted Kustomization has kept only for its own use, once it waits for nothing else."""
+        if not (rights := pruned.decision.deleted_later):
+            return None
+        writer = await report.write_ahead(cluster.client, {})
+        masker = request.state.secrets.masker(request.kustomization)
+        facts = PruneFacts(request.key, rights, own_rights={each.ref for each in rights})
+        deletions = await delete(writer, rights, facts, masker, concurrency=1)
+        report.deleted(deletions.deleted)
+        return as_error(deletions.failures.values())
 
     def _with_baseline(
         self,
@@ -197,12 +211,6 @@ class PrunePhase:
             return True
         others = (self._peers.kustomizations.get(each.key) for each in why.waiting_on)
         return any(each is None or self._peers.is_busy(each) for each in others)
-
-
-def _is_postponed(gathered: Gathered, decision: PruneDecision) -> bool:
-    """Whether so much is unknown for now that an approval has been neither used nor found to fit nothing."""
-    met_outage = any(each.outage for each in gathered.stale.unreadable.values())
-    return bool(gathered.facts.claims.unknown) or (met_outage and not (decision.delete or decision.release))
 
 
 def _patience_left(gathered: Gathered, waited: Mapping[str, float]) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kustos.api.errors import ReconcileError
 from kustos.api.extensions import PROTECT, extensions_of
 from kustos.api.kustomization import Kustomization
-from kustos.api.names import FINALIZER, Reason
+from kustos.api.names import FINALIZER, READY, RECONCILING, Reason
 from kustos.api.prune_record import Cause, deferred_entries
 from kustos.api.refs import describe_entry
 from kustos.controller.cache.peers import Peers
@@ -20,6 +20,7 @@ from kustos.controller.phases.prune import PrunePhase
 from kustos.controller.reporting.reporter import Reporter
 from kustos.controller.reporting.retry import follow_up
 from kustos.controller.waiting.health_waiter import Waiters
+from kustos.prune.children import has_failed
 from kustos.prune.decision import Patience
 from kustos.prune.execute import relabel
 from kustos.scheduler import Priority, Requeue
@@ -61,20 +62,22 @@ class Finalizer:
             async with request.state.writing:
                 pruned = await self.prune.run(request, cluster, None, {}, report)
             report.pruned(pruned)
+            if awaits_termination := ks.spec.deletion_policy == "WaitForTermination":
+                # They are waited for at the end, since one may not be able to go before a deferral has ended.
+                versions = ks.status.versions
+                report.inventory.add({each.entry: versions[each.entry] for each in pruned.deleted})
             if pruned.error:
                 return Failed(pruned.error, pruned)
-            awaits_termination = ks.spec.deletion_policy == "WaitForTermination"
             if (remaining := self._patience_left(request, pruned)) > 0:
-                if awaits_termination:
-                    # They are waited for at the end, since one may not be able to go before a deferral has ended.
-                    versions = ks.status.versions
-                    report.inventory.add({each.entry: versions[each.entry] for each in pruned.deleted})
+                _withdraw_failure(ks, report)
                 await report.save()
                 delay = min(remaining, follow_up(request.state.retry.deferrals, pruned))
                 return Waiting(Requeue(delay, Priority.CHANGE), pruned=pruned)
+            await self._leave(cluster, pruned, report)
             if awaits_termination:
                 await self._wait_for_termination(request, cluster, pruned, report)
-            await self._leave(cluster, pruned, report)
+            if error := await self.prune.delete_own_rights(request, cluster, pruned, report):
+                return Failed(error)
         return Finalized()
 
     def _wait_for_dependants(self, ks: Kustomization, waited: float) -> Waiting | None:
@@ -135,7 +138,8 @@ class Finalizer:
             owner = next((each.key for each in why.waiting_on if each.key in trackers), None)
             if owner and why.cause is Cause.TRANSFERRING:
                 await relabel(await report.write_ahead(cluster.client, {}), candidate, owner)
-        lines = [f"{each.ref} is left in place: {why.reason}" for each, why in pruned.decision.defer.items()]
+        left = {each: why for each, why in pruned.decision.defer.items() if why.cause is not Cause.NEEDED_BY_CHILD}
+        lines = [f"{each.ref} is left in place: {why.reason}" for each, why in left.items()]
         if lines:
             report.warn(Reason.PRUNE_REFUSED, lines)
 
@@ -147,6 +151,13 @@ def _has_done_its_part(dependant: Kustomization) -> bool:
     kept_for_others = (Cause.TRANSFERRING, Cause.HAS_CONTENTS)
     kept = [each for each in deferred_entries(dependant).values() if each.cause in kept_for_others]
     return dependant.is_deleting and len(kept) == len(dependant.status.entries)
+
+
+def _withdraw_failure(ks: Kustomization, report: Reporter) -> None:
+    """Takes an earlier attempt's failure out of status, or a parent would give up on a child that merely waits."""
+    if has_failed(ks):
+        report.remove_conditions(RECONCILING)
+        report.condition(READY, False, Reason.PRUNE_DEFERRED, "Some of its objects are not pruned yet")
 
 
 def _abandon(ks: Kustomization, cause: str, report: Reporter) -> Finalized:

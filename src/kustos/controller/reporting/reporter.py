@@ -32,6 +32,7 @@ from kustos.api.names import (
     WARNINGS_KEY,
     Reason,
 )
+from kustos.api.prune_record import prune_record
 from kustos.api.sources import Artifact
 from kustos.apply.writer import Writer
 from kustos.controller.cache.seal import SEAL_KEY
@@ -62,6 +63,7 @@ from kustos.controller.settings import Settings
 from kustos.events import Recorder
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError, is_outage
+from kustos.prune.facts import Candidate
 from kustos.scheduler import NO_REQUEUE
 
 # A deferral in the normal course of a move is warned of only if it outlasts this many reconciliations.
@@ -208,13 +210,15 @@ class Reporter:
             self._out.log("info", f"{candidate.ref} is not pruned: {release.reason}")
         if pruned.warnings:
             self.warn(Reason.PRUNE_REFUSED, pruned.warnings)
-        # A further look finds those again that a deleted Kustomization still tracks until they have gone.
-        is_further_look = self._ks.is_deleting and self._state.retry.deferrals
-        deleted = [each for each in pruned.deleted if not (each.terminating and is_further_look)]
-        if lines := "\n".join(f"{each.ref} deleted" for each in deleted):
+        # A further look finds those again that a deleted Kustomization tracks until they have gone.
+        is_further_look = self._ks.is_deleting and prune_record(self._ks).deferrals
+        self.deleted([each for each in pruned.deleted if not (each.terminating and is_further_look)])
+        self._report_deferrals(pruned)
+
+    def deleted(self, objects: Sequence[Candidate]) -> None:
+        if lines := "\n".join(f"{each.ref} deleted" for each in objects):
             self._out.log("info", f"garbage collection completed: {lines}")
             self.event(Reason.PROGRESSING, lines)
-        self._report_deferrals(pruned)
 
     def only_waits(self) -> None:
         """Notes that nothing more will be applied or pruned, which those who wait for this Kustomization can see."""
