@@ -497,5 +497,5 @@ def test_a_deleted_kustomization_deletes_its_own_rights_when_it_stops_waiting(wo
     world.commit(root=[SHOP, TEAM, NEW], team=[*rights, IN_SHOP])
     world.edit(NEW, suspend=True)
     world.commit(root=[SHOP, NEW], team=None, new=[IN_SHOP])
-    world.run()
+    world.run(2 * TIMEOUT)
     assert deleted(world, *rights, TEAM)

@@ -7,6 +7,7 @@ from tests.cluster.deletion.helpers import (
     TYPO,
     account,
     applied_by_parent,
+    approve,
     is_alive,
     siblings,
     tenant,
@@ -125,3 +126,21 @@ def test_a_tenant_is_removed_in_one_commit(flux, api, proxy, alerts, restart):
     wait_deleted(api, "Namespace", home)
     assert (api.names("ConfigMap"), api.names("RoleBinding"), api.names(KIND, home)) == ({"a"}, set(), set())
     assert alerts() == []
+
+
+def test_a_tenant_that_applies_its_own_rights_keeps_them_while_a_deletion_is_held(flux, api):
+    home = flux.new_namespace("own")
+    service_account, role, binding = account(home, "*")
+    for each in (service_account, role, binding):
+        api.create(each)
+    files = {"rights.yaml": [service_account, binding], "data.yaml": config_map("data")}
+    protected = {"kustos/protect": "ConfigMap"}
+    app = flux.deploy(files, namespace=home, targetNamespace=home, serviceAccountName="tenant", annotations=protected)
+    app.delete(wait=False)
+    wait_deferred(app, "AwaitingApproval", "needs it to delete the rest")
+    assert is_alive(api, "ServiceAccount", "tenant", home)
+    assert is_alive(api, "RoleBinding", binding["metadata"]["name"], home)
+    approve(app)
+    api.wait_gone(KIND, app.name, home)
+    assert [api.names(kind, home) & {"tenant", "data"} for kind in ("ServiceAccount", "ConfigMap")] == [set(), set()]
+    assert api.names("RoleBinding", home) == set()
