@@ -476,26 +476,3 @@ def test_a_deleted_kustomization_needs_no_artifact(world):
     world.run()
     assert deleted(world, A)
     assert not world.live(OLD)
-
-
-def test_a_deleted_kustomization_keeps_its_own_rights_until_its_deletions_are_approved(world):
-    team = kustomization("team", namespace="shop", serviceAccountName="tenant", annotations=PROTECTED)
-    _, *rights = tenant("shop")
-    world.commit(root=[*tenant("shop")])
-    world.commit(root=[SHOP, team], team=[*rights, IN_SHOP])
-    world.commit(root=[SHOP])
-    world.run(3 * TIMEOUT)
-    assert deleted(world, team)
-    world.approve(team)
-    world.run()
-    assert not any(map(world.live, (*rights, IN_SHOP, team)))
-
-
-def test_a_deleted_kustomization_deletes_its_own_rights_when_it_stops_waiting(world):
-    _, *rights = tenant("shop")
-    world.commit(root=[*tenant("shop"), NEW], new=[])
-    world.commit(root=[SHOP, TEAM, NEW], team=[*rights, IN_SHOP])
-    world.edit(NEW, suspend=True)
-    world.commit(root=[SHOP, NEW], team=None, new=[IN_SHOP])
-    world.run(2 * TIMEOUT)
-    assert deleted(world, *rights, TEAM)

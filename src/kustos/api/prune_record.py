@@ -41,11 +41,17 @@ class Cause(StrEnum):
     NEEDED_BY_CHILD = "NeededByChild"
     TRANSFERRING = "Transferring"
     CLAIMS_UNKNOWN = "ClaimsUnknown"
+    OWN_RIGHTS = "OwnRights"
 
     @property
     def is_undecided(self) -> bool:
         """Whether this cause kept a reconciliation from finding out who else may want the object."""
         return self in (Cause.UNREADABLE, Cause.CLAIMS_UNKNOWN)
+
+    @property
+    def only_orders(self) -> bool:
+        """Whether every rule lets the object go, and it is kept only for as long as other deletions need it."""
+        return self in (Cause.NEEDED_BY_CHILD, Cause.OWN_RIGHTS)
 
 
 @functools.lru_cache(64)

@@ -1,7 +1,7 @@
 """The values of one reconciliation. Each is frozen, and is returned by exactly one phase."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 
 from msgspec import Struct, field
 
@@ -131,6 +131,8 @@ class Pruned(Struct, frozen=True):
     error: Exception | None = None
     # The seconds after which time alone ends one of the deferrals.
     expires_in: float = math.inf
+    # For a deleted Kustomization: the objects that give it the right to delete and read the others.
+    own_rights: Set[ObjectRef] = frozenset()
 
 
 class Health(Struct, frozen=True):

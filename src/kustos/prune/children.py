@@ -1,12 +1,12 @@
 """What a child Kustomization needs in order to delete its own objects, once its parent deletes it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json
 from kustos.api.names import FINALIZER, READY, RECONCILING, Reason
-from kustos.api.prune_record import Cause, prune_record
+from kustos.api.prune_record import Cause, deferred_entries, prune_record
 from kustos.api.refs import NAMESPACE_KIND, RBAC_GROUP, ObjectRef
 from kustos.apply.contents import Container, containers_of
 from kustos.cache.kustomizations import LOCAL, cluster_of
@@ -14,6 +14,7 @@ from kustos.cache.kustomizations import LOCAL, cluster_of
 # A child whose deletes are denied keeps its account and Namespace for this long. Then those go without it.
 STUCK_CHILD_WAIT = 20.0
 
+_ROLE_KINDS = ((RBAC_GROUP, "Role"), (RBAC_GROUP, "ClusterRole"))
 _FAILURES = {Cause.DELETE_FAILED, Cause.UNREADABLE}
 # The child would leave these objects in place in the end, if its failures did not keep it from getting that far.
 _PASSING = {Cause.TRANSFERRING, Cause.OUTSIDE_NAMESPACE, Cause.HAS_CONTENTS}
@@ -49,7 +50,8 @@ def _meets_an_outage(child: Kustomization) -> bool:
 
 
 def _causes(child: Kustomization) -> set[Cause]:
-    return {each.cause for each in prune_record(child).deferrals}
+    """Returns why a child's objects are deferred. Its own rights only wait for the others."""
+    return {each.cause for each in prune_record(child).deferrals} - {Cause.OWN_RIGHTS}
 
 
 def has_failed(child: Kustomization) -> bool:
@@ -61,22 +63,43 @@ def has_failed(child: Kustomization) -> bool:
 
 
 def objects_needed_by(
-    child: Kustomization, bindings: Mapping[ObjectRef, Json], default_account: str
+    child: Kustomization, going: Iterable[ObjectRef], bindings: Mapping[ObjectRef, Json], default_account: str
 ) -> Iterator[ObjectRef]:
-    """Yields a child's Namespace, kubeconfig and ServiceAccount, and those of `bindings` that give it rights."""
+    """Yields a child's Namespace, kubeconfig and ServiceAccount, and the roles and bindings that may give it rights.
+
+    `bindings` has the bodies of the role bindings among the objects that are `going`.
+    """
     namespace = child.key.namespace
     yield ObjectRef("", namespace, *NAMESPACE_KIND)
     if config := child.spec.kube_config:
         for kind, reference in (("Secret", config.secret_ref), ("ConfigMap", config.config_map_ref)):
             if reference:
                 yield ObjectRef(namespace, reference.name, "", kind)
-    if account := child.account(default_account):
-        yield ObjectRef(namespace, account, "", "ServiceAccount")
-        for ref, binding in bindings.items():
-            if any(_is_account(each, ref.namespace, namespace, account) for each in binding.get("subjects") or ()):
-                role = binding["roleRef"]
-                yield ref
-                yield ObjectRef(ref.namespace if role["kind"] == "Role" else "", role["name"], RBAC_GROUP, role["kind"])
+    if not (account := child.account(default_account)):
+        return
+    yield ObjectRef(namespace, account, "", "ServiceAccount")
+    roles = {ref: _role_of(ref, binding) for ref, binding in bindings.items()}
+    own = [
+        ref
+        for ref, binding in bindings.items()
+        if any(_is_account(each, ref.namespace, namespace, account) for each in binding.get("subjects") or ())
+    ]
+    for ref in own:
+        yield from (ref, roles[ref])
+    if not own:
+        # Its binding was made elsewhere, and may name any role that is not bound to someone else here.
+        yield from {ref for ref in going if ref.group_kind in _ROLE_KINDS}.difference(roles.values())
+
+
+def keeps_a_container_of(keeper: Kustomization, user: Kustomization) -> bool:
+    """Whether one Kustomization defers the deletion of a Namespace or a CRD that may hold another's objects."""
+    used = list(objects_of(user))
+    namespaces, groups = {ref.namespace for ref in used}, {ref.group for ref in used}
+    kept = (ObjectRef.parse(each) for each, why in deferred_entries(keeper).items() if why.cause is Cause.HAS_CONTENTS)
+    return any(
+        ref.name in namespaces if ref.group_kind == NAMESPACE_KIND else ref.name.partition(".")[2] in groups
+        for ref in kept
+    )
 
 
 def containers_used_by(child: Kustomization) -> set[Container]:
@@ -92,6 +115,11 @@ def objects_of(ks: Kustomization) -> Iterator[ObjectRef]:
             yield ObjectRef.parse(entry.id)
         except ValueError:
             continue
+
+
+def _role_of(ref: ObjectRef, binding: Json) -> ObjectRef:
+    role = binding["roleRef"]
+    return ObjectRef(ref.namespace if role["kind"] == "Role" else "", role["name"], RBAC_GROUP, role["kind"])
 
 
 def _is_account(subject: Json, binding_namespace: str, namespace: str, account: str) -> bool:

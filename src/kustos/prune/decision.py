@@ -60,18 +60,14 @@ class PruneDecision(Struct, frozen=True):
     @property
     def eventually_deleted(self) -> list[Candidate]:
         """What a plan or a diff lists as deletions: also those that wait for approval, or for a child to finish."""
-        return [each for each in (*self.delete, *self.awaiting_approval, *self.deleted_later) if not each.terminating]
-
-    @property
-    def deleted_later(self) -> list[Candidate]:
-        """What every rule lets go, and is kept only for as long as a deleted Kustomization needs it."""
-        return [each for each, why in self.defer.items() if why.cause is Cause.NEEDED_BY_CHILD]
+        later = (each for each, why in self.defer.items() if why.cause.only_orders)
+        return [each for each in (*self.delete, *self.awaiting_approval, *later) if not each.terminating]
 
     @property
     def kept(self) -> dict[ObjectRef, str]:
         """The reason for each object that has left the source, and is not going to be deleted."""
         released = {each.ref: why.reason for each, why in self.release.items() if why.left_behind}
-        deferred = {each.ref: why.reason for each, why in self.defer.items() if why.cause is not Cause.NEEDED_BY_CHILD}
+        deferred = {each.ref: why.reason for each, why in self.defer.items() if not why.cause.only_orders}
         return released | deferred
 
     @property

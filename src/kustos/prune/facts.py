@@ -84,7 +84,7 @@ class Guard:
     # The Kustomization's UID and the value of `kustos/approve-prune`.
     uid: str = ""
     approval: str = ""
-    # Objects that have passed the limit already, and only waited for a child Kustomization since.
+    # Objects that have passed the limit already, and were only kept for the sake of other deletions since.
     passed: Set[ObjectRef] = frozenset()
     protected: Kinds = ()
 

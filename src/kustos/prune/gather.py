@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from kustos.api.change_log import change_log
 from kustos.api.extensions import Kinds, PruneLimit, confined_to, extensions_of
 from kustos.api.kustomization import Kustomization
-from kustos.api.prune_record import Cause, Deferral, Position, PruneRecord, prune_record, short_hash
-from kustos.api.refs import KUSTOMIZATION_KIND, ObjectRef
+from kustos.api.prune_record import Deferral, Position, PruneRecord, prune_record, short_hash
+from kustos.api.refs import KUSTOMIZATION_KIND, RBAC_GROUP, ObjectRef
 from kustos.api.sources import Artifact
 from kustos.apply.contents import opted_out_contents
 from kustos.apply.server import require_ready_server
@@ -128,7 +128,7 @@ class FactFinder:
                 claims=claims,
                 contents={} if claims.unknown else await _contents(client, neighbours, at_stake, leaving),
                 needed_by=await self._needed_by(neighbours, working, stale),
-                own_rights=self._own_rights(ks, stale),
+                own_rights=self._own_rights(ks, stale, is_local=is_local),
             )
         return Gathered(facts, stale, left_after, leaving)
 
@@ -136,7 +136,7 @@ class FactFinder:
         limit, protected = self.options.limit_for(ks), self.options.protected + extensions_of(ks).protect
         if limit is None and not protected:
             return None
-        passed = {ref for ref, deferral in earlier.items() if deferral.cause is Cause.NEEDED_BY_CHILD}
+        passed = {ref for ref, deferral in earlier.items() if deferral.cause.only_orders}
         return Guard(
             limit, baseline_of(ks, record), ks.metadata.uid, extensions_of(ks).approve_prune, passed, protected
         )
@@ -155,17 +155,20 @@ class FactFinder:
         roots = [each for each in (*children, *deleted) if each and each.key != ks.key]
         return [each for each in cache.descendants_of(roots) if each.key != ks.key]
 
-    def _own_rights(self, ks: Kustomization, stale: Stale) -> frozenset[ObjectRef]:
+    def _own_rights(self, ks: Kustomization, stale: Stale, *, is_local: bool) -> frozenset[ObjectRef]:
         account = self.options.default_account
-        applies = ks.is_deleting and cluster_of(ks) == LOCAL and ks.account(account)
-        return frozenset(objects_needed_by(ks, stale.bindings, account) if applies else ())
+        if not (ks.is_deleting and ks.account(account)):
+            return frozenset()
+        needed = objects_needed_by(ks, [each.ref for each in stale.candidates], stale.bindings, account)
+        # A remote cluster only authorises the account's name. The account itself is in the controller's cluster.
+        return frozenset(ref for ref in needed if is_local or ref.group == RBAC_GROUP)
 
     async def _needed_by(self, neighbours: Neighbours, children: Sequence[Kustomization], stale: Stale) -> ByObject:
         refs = {each.ref for each in stale.candidates}
         containers = {each.container: each.ref for each in stale.candidates if each.container}
         needed_by: defaultdict[ObjectRef, list[Other]] = defaultdict(list)
         for child in children:
-            needs = refs.intersection(objects_needed_by(child, stale.bindings, self.options.default_account))
+            needs = refs.intersection(objects_needed_by(child, refs, stale.bindings, self.options.default_account))
             if containers:
                 needs.update(containers[each] for each in containers_used_by(child) if each in containers)
             for ref in needs:

@@ -175,7 +175,7 @@ def decide(facts: PruneFacts) -> PruneDecision:
     held = set(hold.candidates)
     defer |= _needed_by_children((each for each in going if each not in held), facts)
     going = [each for each in going if each not in held and each not in defer]
-    if (held and not hold.keep) or any(why.patience > Patience.NONE for why in defer.values()):
+    if defer or facts.unreadable or (held and not hold.keep) or any(each.ref not in facts.own_rights for each in going):
         defer |= _needed_by_itself(going, facts)
         going = [each for each in going if each not in defer]
     if hold.keep:
@@ -229,10 +229,10 @@ def _needed_by_children(going: Iterable[Candidate], facts: PruneFacts) -> dict[C
 
 
 def _needed_by_itself(going: Iterable[Candidate], facts: PruneFacts) -> dict[Candidate, Defer]:
-    """Keeps the account and RBAC of a deleted Kustomization that is going to have another look at its objects."""
-    reason, ends = "this Kustomization needs it to delete the rest", "nothing else is waited for"
+    """Keeps the account and RBAC of a deleted Kustomization until they are all that it has left."""
+    reason, ends = "this Kustomization needs it to delete the rest", "nothing else is left"
     needed = (each for each in going if each.ref in facts.own_rights and not each.terminating)
-    return dict.fromkeys(needed, Defer(Cause.NEEDED_BY_CHILD, reason, ends, patience=Patience.NONE))
+    return dict.fromkeys(needed, Defer(Cause.OWN_RIGHTS, reason, ends, patience=Patience.NONE))
 
 
 def _is_older(created: str, than: str) -> bool:

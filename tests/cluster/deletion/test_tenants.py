@@ -128,19 +128,23 @@ def test_a_tenant_is_removed_in_one_commit(flux, api, proxy, alerts, restart):
     assert alerts() == []
 
 
-def test_a_tenant_that_applies_its_own_rights_keeps_them_while_a_deletion_is_held(flux, api):
+@pytest.mark.parametrize("kinds", [("ServiceAccount", "RoleBinding"), ("Role",)], ids="+".join)
+def test_a_tenant_that_applies_its_own_rights_keeps_them_while_a_deletion_is_held(flux, api, kinds):
     home = flux.new_namespace("own")
-    service_account, role, binding = account(home, "*")
-    for each in (service_account, role, binding):
+    for each in account(home, "*"):
         api.create(each)
-    files = {"rights.yaml": [service_account, binding], "data.yaml": config_map("data")}
+    rights = [each for each in account(home, "*") if each["kind"] in kinds]
+    files = {"rights.yaml": rights, "data.yaml": config_map("data")}
     protected = {"kustos/protect": "ConfigMap"}
     app = flux.deploy(files, namespace=home, targetNamespace=home, serviceAccountName="tenant", annotations=protected)
+
+    def alive():
+        return [is_alive(api, each["kind"], each["metadata"]["name"], home) for each in rights]
+
     app.delete(wait=False)
     wait_deferred(app, "AwaitingApproval", "needs it to delete the rest")
-    assert is_alive(api, "ServiceAccount", "tenant", home)
-    assert is_alive(api, "RoleBinding", binding["metadata"]["name"], home)
+    assert all(alive())
     approve(app)
     api.wait_gone(KIND, app.name, home)
-    assert [api.names(kind, home) & {"tenant", "data"} for kind in ("ServiceAccount", "ConfigMap")] == [set(), set()]
-    assert api.names("RoleBinding", home) == set()
+    assert not any(alive())
+    assert "data" not in api.names("ConfigMap", home)

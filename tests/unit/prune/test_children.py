@@ -3,9 +3,16 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from kustos.api.prune_record import Cause, Deferral, PruneRecord
-from kustos.api.refs import RBAC_GROUP
-from kustos.prune.children import containers_used_by, has_work_left, is_stuck, objects_needed_by, patience_for
+from kustos.api.prune_record import Cause, Deferral, PruneRecord, short_hash
+from kustos.api.refs import CRD_KIND, RBAC_GROUP
+from kustos.prune.children import (
+    containers_used_by,
+    has_work_left,
+    is_stuck,
+    keeps_a_container_of,
+    objects_needed_by,
+    patience_for,
+)
 from tests.unit.prune.builders import kustomization, ref
 
 HOME = ref("team", "", "Namespace")
@@ -73,6 +80,7 @@ def test_how_long_a_parent_waits_for_a_child(fields, failure, waited, expected):
         (Cause.AWAITING_APPROVAL, math.inf),
         (Cause.SIBLING_BROKEN, math.inf),
         (Cause.NEEDED_BY_CHILD, math.inf),
+        (Cause.OWN_RIGHTS, 20),
         (Cause.CLAIMS_UNKNOWN, math.inf),
     ],
 )
@@ -93,7 +101,7 @@ def test_how_long_a_parent_waits_for_a_denied_child_that_has_another_deferral(ca
     ],
 )
 def test_a_child_needs_its_namespace_account_and_kubeconfig(spec, default_account, needed):
-    assert set(objects_needed_by(kustomization("child", **spec), {}, default_account)) == {HOME, *needed}
+    assert set(objects_needed_by(kustomization("child", **spec), (), {}, default_account)) == {HOME, *needed}
 
 
 @pytest.mark.parametrize(
@@ -119,8 +127,36 @@ def test_a_child_needs_the_bindings_and_roles_of_its_account(namespace, subject,
         binding: {"subjects": [subject], "roleRef": {"kind": role_kind, "name": "role"}},
         binding._replace(name="empty"): {"roleRef": {"kind": role_kind, "name": "unused"}},
     }
-    needed = set(objects_needed_by(kustomization("child"), bindings, "deployer"))
+    needed = set(objects_needed_by(kustomization("child"), [role, *bindings], bindings, "deployer"))
     assert needed - {HOME, ACCOUNT} == ({binding, role} if grants else set())
+
+
+@pytest.mark.parametrize("has_own_binding", [False, True])
+def test_a_child_whose_binding_is_elsewhere_may_need_any_unbound_role(has_own_binding):
+    role, binding = ref("own", "team", "Role", RBAC_GROUP), ref("own", "team", "RoleBinding", RBAC_GROUP)
+    unbound = {role._replace(name="unbound"), ref("unbound", "", "ClusterRole", RBAC_GROUP)}
+    subject = {"kind": "ServiceAccount", "name": "deployer" if has_own_binding else "viewer"}
+    bindings = {binding: {"subjects": [subject], "roleRef": {"kind": "Role", "name": "own"}}}
+    needed = set(objects_needed_by(kustomization("child"), [role, *unbound, ref("map")], bindings, "deployer"))
+    assert needed - {HOME, ACCOUNT} == ({role, binding} if has_own_binding else unbound)
+
+
+@pytest.mark.parametrize(
+    ("kept", "cause", "holds"),
+    [
+        (ref("shop", "", "Namespace"), Cause.HAS_CONTENTS, True),
+        (ref("shop", "", "Namespace"), Cause.TRANSFERRING, False),
+        (ref("bank", "", "Namespace"), Cause.HAS_CONTENTS, False),
+        (ref("widgets.example.com", "", *reversed(CRD_KIND)), Cause.HAS_CONTENTS, True),
+        (ref("widgets.example.org", "", *reversed(CRD_KIND)), Cause.HAS_CONTENTS, False),
+    ],
+)
+def test_a_kept_container_may_hold_the_objects_of_another(kept, cause, holds):
+    keeper = kustomization(
+        "keeper", has=[kept], record=PruneRecord(deferrals=(Deferral(cause, (short_hash(kept.id),)),))
+    )
+    user = kustomization("user", has=[ref("w", "shop", "Widget", "example.com")])
+    assert keeps_a_container_of(keeper, user) is holds
 
 
 def test_a_child_uses_the_namespaces_and_kinds_of_its_objects_in_this_cluster():

@@ -124,22 +124,25 @@ def test_a_rollback_keeps_what_is_older_than_the_release(created, released, expe
 
 
 @pytest.mark.parametrize(
-    ("known", "kept"),
+    ("others", "known", "kept"),
     [
-        ({}, False),
-        ({"claims": Claims({B.ref: [IDLE]})}, True),
-        ({"claims": Claims(doubted_by={B.ref: [OTHER]})}, True),
-        ({"needed_by": {B.ref: [OTHER]}}, True),
-        ({"guard": guard("0", passed={A.ref, SHOP.ref})}, True),
-        # Nothing waits for these.
-        ({"guard": guard("0", passed={A.ref, SHOP.ref}, approval=KEEP_PREFIX + token(B))}, False),
-        ({"contents": {SHOP.ref: Contents(opted_out=[C.ref])}}, False),
+        ([], {}, False),
+        ([B], {}, True),
+        ([replace(B, terminating=True)], {}, True),
+        ([], {"unreadable": [B.ref]}, True),
+        ([B], {"claims": Claims({B.ref: [IDLE]})}, True),
+        ([B], {"needed_by": {B.ref: [OTHER]}}, True),
+        ([B], {"guard": guard("0", passed={A.ref, C.ref})}, True),
+        # These leave the inventory at once.
+        ([B], {"guard": guard("0", passed={A.ref, C.ref}, approval=KEEP_PREFIX + token(B))}, False),
+        ([replace(B, owner=None)], {}, False),
     ],
 )
-def test_its_own_rights_stay_while_it_waits_for_anything_else(known, kept):
-    assert verdict(A, B, SHOP, own_rights={A.ref}, **known) == (Cause.NEEDED_BY_CHILD if kept else "delete")
-    assert verdict(A, B, SHOP, **known) == "delete"
-    assert verdict(replace(A, terminating=True), B, SHOP, own_rights={A.ref}, **known) == "delete"
+def test_its_own_rights_stay_while_anything_else_is_left(others, known, kept):
+    rights = {A.ref, C.ref}
+    assert verdict(A, C, *others, own_rights=rights, **known) == (Cause.OWN_RIGHTS if kept else "delete")
+    assert verdict(A, C, *others, **known) == "delete"
+    assert verdict(replace(A, terminating=True), C, *others, own_rights=rights, **known) == "delete"
 
 
 def test_keeping_the_held_objects_leaves_the_other_deferrals():

@@ -15,7 +15,7 @@ from kustos.prune.facts import Candidate
 
 _ROWS = {Cause.HAS_CONTENTS: "container-in-use", Cause.SIBLING_BROKEN: "broken-sibling"}
 # Under these, the object goes to its new owner or is deleted a little later. The end is the same as upstream's.
-_PASSING = (Cause.TRANSFERRING, Cause.NEEDED_BY_CHILD)
+_PASSING = (Cause.TRANSFERRING, Cause.NEEDED_BY_CHILD, Cause.OWN_RIGHTS)
 
 
 def unknown_claims(prune: Prune | None) -> str:

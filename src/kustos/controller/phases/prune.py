@@ -26,7 +26,6 @@ from kustos.prune.aftermath import deferred_by_entry, next_baseline, next_record
 from kustos.prune.children import patience_for
 from kustos.prune.decision import Defer, PruneDecision
 from kustos.prune.execute import Deletions, delete, opt_out, relabel
-from kustos.prune.facts import PruneFacts
 from kustos.prune.failures import as_error
 from kustos.prune.gather import FactFinder, Gathered, baseline_of
 from kustos.prune.outlook import Outlook
@@ -132,20 +131,8 @@ class PrunePhase:
             wake_on,
             _error(ks, gathered, decision, deletions),
             _patience_left(gathered, request.state.deadlines.waited_for_children()),
+            facts.own_rights,
         )
-
-    async def delete_own_rights(
-        self, request: ReconcileRequest, cluster: ClusterConnection, pruned: Pruned, report: Reporter
-    ) -> Exception | None:
-        """Deletes what a deleted Kustomization has kept only for its own use, once it waits for nothing else."""
-        if not (rights := pruned.decision.deleted_later):
-            return None
-        writer = await report.write_ahead(cluster.client, {})
-        masker = request.state.secrets.masker(request.kustomization)
-        facts = PruneFacts(request.key, rights, own_rights={each.ref for each in rights})
-        deletions = await delete(writer, rights, facts, masker, concurrency=1)
-        report.deleted(deletions.deleted)
-        return as_error(deletions.failures.values())
 
     def _with_baseline(
         self,
@@ -207,7 +194,7 @@ class PrunePhase:
 
     def _is_routine(self, why: Defer) -> bool:
         """Whether work that is under way is going to end a deferral."""
-        if why.cause in (Cause.TRANSFERRING, Cause.CLAIMS_UNKNOWN, Cause.NEEDED_BY_CHILD):
+        if why.cause in (Cause.TRANSFERRING, Cause.CLAIMS_UNKNOWN) or why.cause.only_orders:
             return True
         others = (self._peers.kustomizations.get(each.key) for each in why.waiting_on)
         return any(each is None or self._peers.is_busy(each) for each in others)

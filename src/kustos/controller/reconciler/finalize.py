@@ -1,6 +1,7 @@
 """The reconciliation of a deleted Kustomization: it deletes its objects, and then lets go of its finalizer."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kustos.api.errors import ReconcileError
@@ -20,9 +21,10 @@ from kustos.controller.phases.prune import PrunePhase
 from kustos.controller.reporting.reporter import Reporter
 from kustos.controller.reporting.retry import follow_up
 from kustos.controller.waiting.health_waiter import Waiters
-from kustos.prune.children import has_failed
+from kustos.prune.children import has_failed, keeps_a_container_of
 from kustos.prune.decision import Patience
 from kustos.prune.execute import relabel
+from kustos.prune.facts import Candidate
 from kustos.scheduler import Priority, Requeue
 
 # Deletions that belong together arrive one by one.
@@ -62,10 +64,9 @@ class Finalizer:
             async with request.state.writing:
                 pruned = await self.prune.run(request, cluster, None, {}, report)
             report.pruned(pruned)
-            if awaits_termination := ks.spec.deletion_policy == "WaitForTermination":
-                # They are waited for at the end, since one may not be able to go before a deferral has ended.
-                versions = ks.status.versions
-                report.inventory.add({each.entry: versions[each.entry] for each in pruned.deleted})
+            # They are waited for at the end, since one may not be able to go before a deferral has ended.
+            awaited = _awaited(ks, pruned)
+            report.inventory.add(_entries(ks, awaited))
             if pruned.error:
                 return Failed(pruned.error, pruned)
             if (remaining := self._patience_left(request, pruned)) > 0:
@@ -74,11 +75,16 @@ class Finalizer:
                 delay = min(remaining, follow_up(request.state.retry.deferrals, pruned))
                 return Waiting(Requeue(delay, Priority.CHANGE), pruned=pruned)
             await self._leave(cluster, pruned, report)
-            if awaits_termination:
-                await self._wait_for_termination(request, cluster, pruned, report)
-            if error := await self.prune.delete_own_rights(request, cluster, pruned, report):
-                return Failed(error)
-        return Finalized()
+            rights = [each for each, why in pruned.decision.defer.items() if why.cause is Cause.OWN_RIGHTS]
+            if awaited:
+                if rights:
+                    await _track_only(ks, [*awaited, *rights], report)
+                await self._wait_for_termination(request, cluster, awaited, report)
+        if not rights:
+            return Finalized()
+        # The next reconciliation finds nothing else, and decides about these on fresh facts.
+        await _track_only(ks, rights, report)
+        return Waiting(Requeue(0, Priority.CHANGE))
 
     def _wait_for_dependants(self, ks: Kustomization, waited: float) -> Waiting | None:
         """Lets the Kustomizations that depend on this one, and are deleted with it, delete their objects first."""
@@ -87,6 +93,8 @@ class Finalizer:
         if waited >= BRIEF_WAIT:
             # Any tenant can write `dependsOn`, and must not be able to hold up another's deletion that way.
             dependants = [each for each in dependants if not self._is_of_another_tenant(each, ks)]
+            # One that waits for these objects in turn would give up its Namespace while something else terminates.
+            dependants = [each for each in dependants if not (_only_keeps(each) and keeps_a_container_of(each, ks))]
         if not dependants or waited >= ks.timeout or cycle_through(kustomizations, ks.key):
             return None
         wake_on = WakeOn({each.key: each for each in dependants}, any_change=True)
@@ -110,10 +118,10 @@ class Finalizer:
         return dependant.key.namespace != ks.key.namespace and bool(dependant.account(self.default_account))
 
     async def _wait_for_termination(
-        self, request: ReconcileRequest, cluster: ClusterConnection, pruned: Pruned, report: Reporter
+        self, request: ReconcileRequest, cluster: ClusterConnection, awaited: Iterable[Candidate], report: Reporter
     ) -> None:
         report.only_waits()
-        deleted = {each.ref: each.resource.version for each in pruned.deleted if each.resource}
+        deleted = {each.ref: each.resource.version for each in awaited if each.resource}
         if lingering := await self.waiters.until_gone(request, cluster, deleted, request.kustomization.timeout):
             report.alert(
                 Reason.PRUNE_FAILED, f"failed to wait for resources termination: {', '.join(map(str, lingering))}"
@@ -138,7 +146,7 @@ class Finalizer:
             owner = next((each.key for each in why.waiting_on if each.key in trackers), None)
             if owner and why.cause is Cause.TRANSFERRING:
                 await relabel(await report.write_ahead(cluster.client, {}), candidate, owner)
-        left = {each: why for each, why in pruned.decision.defer.items() if why.cause is not Cause.NEEDED_BY_CHILD}
+        left = {each: why for each, why in pruned.decision.defer.items() if why.cause is not Cause.OWN_RIGHTS}
         lines = [f"{each.ref} is left in place: {why.reason}" for each, why in left.items()]
         if lines:
             report.warn(Reason.PRUNE_REFUSED, lines)
@@ -148,9 +156,30 @@ def _has_done_its_part(dependant: Kustomization) -> bool:
     """Whether a dependant is gone, or has nothing left but objects that it is keeping for someone else."""
     if FINALIZER not in dependant.metadata.finalizers:
         return True
-    kept_for_others = (Cause.TRANSFERRING, Cause.HAS_CONTENTS)
-    kept = [each for each in deferred_entries(dependant).values() if each.cause in kept_for_others]
-    return dependant.is_deleting and len(kept) == len(dependant.status.entries)
+    return _only_keeps(dependant) and len(deferred_entries(dependant)) == len(dependant.status.entries)
+
+
+def _only_keeps(ks: Kustomization) -> bool:
+    """Whether a Kustomization is deleted, and defers nothing but its own rights and what it keeps for someone else."""
+    causes = {each.cause for each in deferred_entries(ks).values()}
+    return ks.is_deleting and causes <= {Cause.TRANSFERRING, Cause.HAS_CONTENTS, Cause.OWN_RIGHTS}
+
+
+def _awaited(ks: Kustomization, pruned: Pruned) -> list[Candidate]:
+    """Returns the deleted objects whose end is waited for. Once its own rights are gone, it could not see theirs."""
+    is_patient = ks.spec.deletion_policy == "WaitForTermination"
+    return [each for each in pruned.deleted if is_patient and each.ref not in pruned.own_rights]
+
+
+def _entries(ks: Kustomization, objects: Iterable[Candidate]) -> dict[str, str]:
+    versions = ks.status.versions
+    return {each.entry: versions[each.entry] for each in objects}
+
+
+async def _track_only(ks: Kustomization, objects: Iterable[Candidate], report: Reporter) -> None:
+    report.inventory.reset(_entries(ks, objects))
+    _withdraw_failure(ks, report)
+    await report.save()
 
 
 def _withdraw_failure(ks: Kustomization, report: Reporter) -> None:
