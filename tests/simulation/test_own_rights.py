@@ -136,6 +136,16 @@ def test_a_dependant_and_its_dependency_do_not_wait_for_each_other(world, beside
     assert left(world, base, app, SHOP, IN_SHOP) == []
 
 
+def test_a_dependency_waits_until_they_have_gone(world):
+    base = kustomization("base", namespace="shop")
+    patient = team(depends_on=[base], **PATIENT)
+    world.commit(root=[base, patient], base=[ACCOUNT], team=[BINDING, lingering(IN_SHOP)], new=[])
+    world.commit(root=[])
+    let_go(world, IN_SHOP)
+    world.run()
+    assert world.deleted[-2:] == [address_of(BINDING), address_of(ACCOUNT)]
+
+
 def test_a_binding_in_a_remote_cluster_stays_too(world, monkeypatch):
     spoke = Spoke(world, monkeypatch)
     _, account, binding = tenant(HOME)

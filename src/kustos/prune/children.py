@@ -1,20 +1,20 @@
 """What a child Kustomization needs in order to delete its own objects, once its parent deletes it."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from kustos.api.kustomization import Kustomization
 from kustos.api.meta import Json
 from kustos.api.names import FINALIZER, READY, RECONCILING, Reason
 from kustos.api.prune_record import Cause, deferred_entries, prune_record
-from kustos.api.refs import NAMESPACE_KIND, RBAC_GROUP, ObjectRef
+from kustos.api.refs import NAMESPACE_KIND, ObjectRef
 from kustos.apply.contents import Container, containers_of
 from kustos.cache.kustomizations import LOCAL, cluster_of
+from kustos.prune.bindings import role_of
 
 # A child whose deletes are denied keeps its account and Namespace for this long. Then those go without it.
 STUCK_CHILD_WAIT = 20.0
 
-_ROLE_KINDS = ((RBAC_GROUP, "Role"), (RBAC_GROUP, "ClusterRole"))
 _FAILURES = {Cause.DELETE_FAILED, Cause.UNREADABLE}
 # The child would leave these objects in place in the end, if its failures did not keep it from getting that far.
 _PASSING = {Cause.TRANSFERRING, Cause.OUTSIDE_NAMESPACE, Cause.HAS_CONTENTS}
@@ -63,32 +63,20 @@ def has_failed(child: Kustomization) -> bool:
 
 
 def objects_needed_by(
-    child: Kustomization, going: Iterable[ObjectRef], bindings: Mapping[ObjectRef, Json], default_account: str
+    child: Kustomization, bindings: Mapping[ObjectRef, Json], default_account: str
 ) -> Iterator[ObjectRef]:
-    """Yields a child's Namespace, kubeconfig and ServiceAccount, and the roles and bindings that may give it rights.
-
-    `bindings` has the bodies of the role bindings among the objects that are `going`.
-    """
+    """Yields a child's Namespace, kubeconfig and ServiceAccount, and those of `bindings` that give it rights."""
     namespace = child.key.namespace
     yield ObjectRef("", namespace, *NAMESPACE_KIND)
     if config := child.spec.kube_config:
         for kind, reference in (("Secret", config.secret_ref), ("ConfigMap", config.config_map_ref)):
             if reference:
                 yield ObjectRef(namespace, reference.name, "", kind)
-    if not (account := child.account(default_account)):
-        return
-    yield ObjectRef(namespace, account, "", "ServiceAccount")
-    roles = {ref: _role_of(ref, binding) for ref, binding in bindings.items()}
-    own = [
-        ref
-        for ref, binding in bindings.items()
-        if any(_is_account(each, ref.namespace, namespace, account) for each in binding.get("subjects") or ())
-    ]
-    for ref in own:
-        yield from (ref, roles[ref])
-    if not own:
-        # Its binding was made elsewhere, and may name any role that is not bound to someone else here.
-        yield from {ref for ref in going if ref.group_kind in _ROLE_KINDS}.difference(roles.values())
+    if account := child.account(default_account):
+        yield ObjectRef(namespace, account, "", "ServiceAccount")
+        for ref, binding in bindings.items():
+            if any(_is_account(each, ref.namespace, namespace, account) for each in binding.get("subjects") or ()):
+                yield from (ref, role_of(ref, binding))
 
 
 def keeps_a_container_of(keeper: Kustomization, user: Kustomization) -> bool:
@@ -115,11 +103,6 @@ def objects_of(ks: Kustomization) -> Iterator[ObjectRef]:
             yield ObjectRef.parse(entry.id)
         except ValueError:
             continue
-
-
-def _role_of(ref: ObjectRef, binding: Json) -> ObjectRef:
-    role = binding["roleRef"]
-    return ObjectRef(ref.namespace if role["kind"] == "Role" else "", role["name"], RBAC_GROUP, role["kind"])
 
 
 def _is_account(subject: Json, binding_namespace: str, namespace: str, account: str) -> bool:

@@ -15,6 +15,7 @@ from kustos.apply.server import require_ready_server
 from kustos.cache.kustomizations import LOCAL, KustomizationCache, cluster_of
 from kustos.kube.client import TenantClient
 from kustos.kube.errors import KubeError
+from kustos.prune.bindings import bindings_of_roles
 from kustos.prune.children import containers_used_by, objects_needed_by, patience_for
 from kustos.prune.facts import ByObject, Candidate, Contents, Guard, Other, PruneFacts
 from kustos.prune.neighbours import Neighbours
@@ -123,6 +124,10 @@ class FactFinder:
             leaving = self._leaving(ks, unclaimed, record)
             claims = await neighbours.claims(outlook, at_stake, earlier, left_after, leaving)
             working = [each for each in leaving if (waited or {}).get(each.metadata.uid, 0) < patience_for(each)]
+            users = [ks, *working] if ks.is_deleting else working
+            if any(each.account(self.options.default_account) for each in users):
+                found = await bindings_of_roles(client, (each.ref for each in at_stake))
+                stale = replace(stale, bindings={**found, **stale.bindings})
             facts = replace(
                 facts,
                 claims=claims,
@@ -159,7 +164,7 @@ class FactFinder:
         account = self.options.default_account
         if not (ks.is_deleting and ks.account(account)):
             return frozenset()
-        needed = objects_needed_by(ks, [each.ref for each in stale.candidates], stale.bindings, account)
+        needed = objects_needed_by(ks, stale.bindings, account)
         # A remote cluster only authorises the account's name. The account itself is in the controller's cluster.
         return frozenset(ref for ref in needed if is_local or ref.group == RBAC_GROUP)
 
@@ -168,7 +173,7 @@ class FactFinder:
         containers = {each.container: each.ref for each in stale.candidates if each.container}
         needed_by: defaultdict[ObjectRef, list[Other]] = defaultdict(list)
         for child in children:
-            needs = refs.intersection(objects_needed_by(child, refs, stale.bindings, self.options.default_account))
+            needs = refs.intersection(objects_needed_by(child, stale.bindings, self.options.default_account))
             if containers:
                 needs.update(containers[each] for each in containers_used_by(child) if each in containers)
             for ref in needs:

@@ -27,7 +27,7 @@ class Stale:
     """What became of the stale entries. One that is in none of these is gone."""
 
     candidates: Sequence[Candidate] = ()
-    # The bodies of the role bindings among the candidates.
+    # The bodies of the role bindings among the candidates, and where it matters, of those that bind their roles.
     bindings: Mapping[ObjectRef, Json] = field(default_factory=dict)
     # By inventory id.
     unreadable: Mapping[str, Failure] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.cluster.deletion.helpers import (
     IGNORED,
+    RBAC,
     TYPO,
     account,
     applied_by_parent,
@@ -16,7 +17,7 @@ from tests.cluster.deletion.helpers import (
 )
 from tests.cluster.guarantees.helpers import config_maps, uid
 from tests.support.kustomization import KIND
-from tests.support.manifests import config_map, namespace, secret
+from tests.support.manifests import config_map, manifest, namespace, secret, service_account
 
 
 def test_a_tenant_that_may_not_read_the_source_holds_nothing(flux, api):
@@ -148,3 +149,23 @@ def test_a_tenant_that_applies_its_own_rights_keeps_them_while_a_deletion_is_hel
     api.wait_gone(KIND, app.name, home)
     assert not any(alive())
     assert "data" not in api.names("ConfigMap", home)
+
+
+@pytest.mark.parametrize("kind", ["Role", "ClusterRole"])
+def test_only_a_role_that_is_bound_to_the_tenant_is_kept_for_it(flux, api, kind):
+    home = flux.new_namespace("own")
+    subject = {"kind": "ServiceAccount", "name": "tenant", "namespace": home}
+    rules = {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
+    own, other = (manifest(f"{RBAC}/v1", kind, flux.unique(name), rules) for name in ("own", "other"))
+    names = [each["metadata"]["name"] for each in (own, other)]
+    binding = {"roleRef": {"apiGroup": RBAC, "kind": kind, "name": names[0]}, "subjects": [subject]}
+    for each in (service_account("tenant"), own, manifest(f"{RBAC}/v1", f"{kind}Binding", home, binding)):
+        api.create(each | {"metadata": each["metadata"] | ({} if "Cluster" in each["kind"] else {"namespace": home})})
+    files = {"all.yaml": [own, other, config_map("data")]}
+    app = flux.deploy(files, namespace=home, serviceAccountName="tenant", annotations={"kustos/protect": "ConfigMap"})
+    app.delete(wait=False)
+    wait_deferred(app, "AwaitingApproval", f"{names[0]} is not pruned yet")
+    assert [is_alive(api, kind, name, home) for name in names] == [True, False]
+    approve(app)
+    api.wait_gone(KIND, app.name, home)
+    assert not is_alive(api, kind, names[0], home)

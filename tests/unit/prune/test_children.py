@@ -101,7 +101,7 @@ def test_how_long_a_parent_waits_for_a_denied_child_that_has_another_deferral(ca
     ],
 )
 def test_a_child_needs_its_namespace_account_and_kubeconfig(spec, default_account, needed):
-    assert set(objects_needed_by(kustomization("child", **spec), (), {}, default_account)) == {HOME, *needed}
+    assert set(objects_needed_by(kustomization("child", **spec), {}, default_account)) == {HOME, *needed}
 
 
 @pytest.mark.parametrize(
@@ -127,18 +127,8 @@ def test_a_child_needs_the_bindings_and_roles_of_its_account(namespace, subject,
         binding: {"subjects": [subject], "roleRef": {"kind": role_kind, "name": "role"}},
         binding._replace(name="empty"): {"roleRef": {"kind": role_kind, "name": "unused"}},
     }
-    needed = set(objects_needed_by(kustomization("child"), [role, *bindings], bindings, "deployer"))
+    needed = set(objects_needed_by(kustomization("child"), bindings, "deployer"))
     assert needed - {HOME, ACCOUNT} == ({binding, role} if grants else set())
-
-
-@pytest.mark.parametrize("has_own_binding", [False, True])
-def test_a_child_whose_binding_is_elsewhere_may_need_any_unbound_role(has_own_binding):
-    role, binding = ref("own", "team", "Role", RBAC_GROUP), ref("own", "team", "RoleBinding", RBAC_GROUP)
-    unbound = {role._replace(name="unbound"), ref("unbound", "", "ClusterRole", RBAC_GROUP)}
-    subject = {"kind": "ServiceAccount", "name": "deployer" if has_own_binding else "viewer"}
-    bindings = {binding: {"subjects": [subject], "roleRef": {"kind": "Role", "name": "own"}}}
-    needed = set(objects_needed_by(kustomization("child"), [role, *unbound, ref("map")], bindings, "deployer"))
-    assert needed - {HOME, ACCOUNT} == ({role, binding} if has_own_binding else unbound)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,8 @@ BRIEF_WAIT = 15.0
 # For a kubeconfig that is being replaced.
 KUBECONFIG_WAIT = 20.0
 
+_KEPT_FOR_OTHERS = (Cause.TRANSFERRING, Cause.HAS_CONTENTS)
+
 
 @dataclass(frozen=True)
 class Finalizer:
@@ -93,7 +95,7 @@ class Finalizer:
         if waited >= BRIEF_WAIT:
             # Any tenant can write `dependsOn`, and must not be able to hold up another's deletion that way.
             dependants = [each for each in dependants if not self._is_of_another_tenant(each, ks)]
-            # One that waits for these objects in turn would give up its Namespace while something else terminates.
+            # One that waits for these objects in turn would otherwise give up its Namespace in the end.
             dependants = [each for each in dependants if not (_only_keeps(each) and keeps_a_container_of(each, ks))]
         if not dependants or waited >= ks.timeout or cycle_through(kustomizations, ks.key):
             return None
@@ -156,13 +158,14 @@ def _has_done_its_part(dependant: Kustomization) -> bool:
     """Whether a dependant is gone, or has nothing left but objects that it is keeping for someone else."""
     if FINALIZER not in dependant.metadata.finalizers:
         return True
-    return _only_keeps(dependant) and len(deferred_entries(dependant)) == len(dependant.status.entries)
+    kept = [each for each in deferred_entries(dependant).values() if each.cause in _KEPT_FOR_OTHERS]
+    return dependant.is_deleting and len(kept) == len(dependant.status.entries)
 
 
 def _only_keeps(ks: Kustomization) -> bool:
     """Whether a Kustomization is deleted, and defers nothing but its own rights and what it keeps for someone else."""
     causes = {each.cause for each in deferred_entries(ks).values()}
-    return ks.is_deleting and causes <= {Cause.TRANSFERRING, Cause.HAS_CONTENTS, Cause.OWN_RIGHTS}
+    return ks.is_deleting and causes <= {*_KEPT_FOR_OTHERS, Cause.OWN_RIGHTS}
 
 
 def _awaited(ks: Kustomization, pruned: Pruned) -> list[Candidate]:
