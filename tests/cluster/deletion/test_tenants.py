@@ -130,7 +130,8 @@ def test_a_tenant_is_removed_in_one_commit(flux, api, proxy, alerts, restart):
 
 
 @pytest.mark.parametrize("kinds", [("ServiceAccount", "RoleBinding"), ("Role",)], ids="+".join)
-def test_a_tenant_that_applies_its_own_rights_keeps_them_while_a_deletion_is_held(flux, api, kinds):
+@pytest.mark.parametrize("restart", [False, True], ids=["", "across a restart"])
+def test_a_tenant_that_applies_its_own_rights_keeps_them_while_a_deletion_is_held(flux, api, kinds, restart):
     home = flux.new_namespace("own")
     for each in account(home, "*"):
         api.create(each)
@@ -144,6 +145,8 @@ def test_a_tenant_that_applies_its_own_rights_keeps_them_while_a_deletion_is_hel
 
     app.delete(wait=False)
     wait_deferred(app, "AwaitingApproval", "needs it to delete the rest")
+    if restart:
+        flux.controller.restart()
     assert all(alive())
     approve(app)
     api.wait_gone(KIND, app.name, home)

@@ -131,6 +131,8 @@ def test_a_rollback_keeps_what_is_older_than_the_release(created, released, expe
         ([replace(B, terminating=True)], {}, True),
         ([], {"unreadable": [B.ref]}, True),
         ([B], {"claims": Claims({B.ref: [IDLE]})}, True),
+        ([B], {"claims": Claims(doubted_by={B.ref: [OTHER]})}, True),
+        ([SHOP], {"contents": {SHOP.ref: Contents(opted_out=[B.ref])}}, True),
         ([B], {"needed_by": {B.ref: [OTHER]}}, True),
         ([B], {"guard": guard("0", passed={A.ref, C.ref})}, True),
         # These leave the inventory at once.
